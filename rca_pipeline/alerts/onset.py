@@ -27,8 +27,9 @@ from rca_pipeline.alerts.courses import (
     runs_of,
     usual_step,
 )
+from rca_pipeline.alerts.traffic import counts_requests, reliability, traffic_shares
 from rca_pipeline.alerts.windows import Episode, Window, microseconds_of, time_of
-from rca_pipeline.core.metric_names import WAITING, words
+from rca_pipeline.core.metric_names import WAITING, counts_trouble, words
 from rca_pipeline.store.database import Database
 
 LOOK_BACK = timedelta(minutes=30)
@@ -40,6 +41,8 @@ _LEAST_VOTES = log(2)
 """One series that doubles, and stays so."""
 _STRONG = log(20)
 """What it takes to be a fault of its own, apart from the window that was given."""
+_OF_LOAD = 0.25
+"""What a rise in requests counts for. Load comes and goes without any fault."""
 _TOGETHER = 30 * SECOND
 _LEAST_POINTS = 3
 """A window is lengthened to hold this many points of a metric, since one alone proves little."""
@@ -124,7 +127,8 @@ def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> Episod
     parts = [part for part in recordings(metrics) if max(one.times[-1] for one in part) >= start]
     groups = list(map(completed, parts))
     counted = list(_failures_and_delays(records))
-    found = _gathered([one for course in chain(*groups, counted) for one in _stretches(course)])
+    traffic, courses = traffic_shares(metrics), chain(*groups, counted)
+    found = _gathered([one for own in courses for one in _stretches(own, traffic.get(own.entity))])
     first, last = microseconds_of(hint.search.start), microseconds_of(hint.search.end)
     found = [one for one in found if one.votes >= _STRONG or start < one.end]
     possible = [one for one in found if first <= one.start and one.start - one.step < last]
@@ -202,7 +206,7 @@ def _with_spans(episode: Episode, hint: Hint, records: Sequence[Course]) -> Epis
     return replace(episode, start=start, end=min((end, *cut)))
 
 
-def _stretches(course: Course) -> Iterator[_Stretch]:
+def _stretches(course: Course, traffic: float | None) -> Iterator[_Stretch]:
     times, values = course.times, course.values
     if len(values) < 3 or values.min() == values.max() or re.search(WAITING, words(course.metric)):
         return
@@ -213,11 +217,14 @@ def _stretches(course: Course) -> Iterator[_Stretch]:
     is_bad = worse > max(_LEAST_FACTOR, worse.max() / 4)
     runs = runs_of(is_bad & (side * (values - usual) > 10 * noise))
     runs = _bridged(runs, _LULL // course.step)
+    is_load = counts_requests(course.metric) and not counts_trouble(course.metric)
+    bearing = _OF_LOAD if is_load else 1.0
     for first, stop in runs:
         if first and stop - first > 1:
             lasted = min(1.0, (stop - first) * course.step / (2 * _TOGETHER))
             # What is often bad says little by being bad again.
             votes = min(quantile(worse[first:stop], 0.5), _MOST_FACTOR) * lasted / sqrt(len(runs))
+            votes *= bearing * reliability(course.metric, traffic, stop - first)
             end = times[stop] if stop < len(times) else times[-1] + course.step
             yield _Stretch(int(times[first]), int(end), course.step, votes, stop < len(times))
 

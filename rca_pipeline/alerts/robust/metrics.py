@@ -1,7 +1,7 @@
 """Metrics that leave their usual range, by far or for long."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import exp, log
@@ -10,12 +10,7 @@ import numpy as np
 
 from rca_pipeline.alerts.baseline import Norms, Series
 from rca_pipeline.alerts.batches import by_slot
-from rca_pipeline.alerts.courses import (
-    Course,
-    gap_of,
-    quantile,
-    read_metrics,
-)
+from rca_pipeline.alerts.courses import Course, gap_of, read_metrics
 from rca_pipeline.alerts.hosts import find_all_hosts
 from rca_pipeline.alerts.quiet import Quiet, quiet_rows
 from rca_pipeline.alerts.robust.levels import (
@@ -26,14 +21,12 @@ from rca_pipeline.alerts.robust.levels import (
     recording_of,
 )
 from rca_pipeline.alerts.robust.merging import merge
+from rca_pipeline.alerts.traffic import reliability, traffic_shares
 from rca_pipeline.alerts.windows import Window, microseconds_of, time_of
 from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.metric_names import REQUESTS, resources, words
 from rca_pipeline.store.database import Database
 
 _MOST_POINTS = 20_000_000
-_ENOUGH_TRAFFIC = 0.2
-"""In points of the busiest entity."""
 _QUANTILE = re.compile(r"quantile=[^,}]*")
 
 
@@ -73,30 +66,17 @@ def _alerts(
         name, _, labels = course.metric.partition("{")
         measure = frozenset(_words(name)), _QUANTILE.sub("", labels)
         kin[course.entity, measure].append(excursion(course, norms, window))
-    traffic = _traffic_shares(courses)
+    traffic = traffic_shares(courses)
     alerts = [one for family in kin.values() for one in _tempered(family, traffic)]
     merged = merge(_once_for_a_host(alerts, hosts), _measure_the_same)
     return [*merged, *_silences(courses, window)]
 
 
-def _traffic_shares(courses: Sequence[Course]) -> dict[str, float]:
-    """Each entity's usual requests, as a share of the busiest one's by the same metric."""
-    usual: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for one in courses:
-        if re.search(REQUESTS, words(name := one.metric.partition("{")[0])) and not resources(name):
-            usual[name].update({one.entity: quantile(one.values, 0.75)})
-    widest = max(usual.values(), key=len, default=Counter())
-    busiest = max(widest.values(), default=0)
-    return {entity: max(rate / busiest, 0) for entity, rate in widest.items() if busiest > 0}
-
-
 def _tempered(family: Sequence[Alert | None], traffic: Mapping[str, float]) -> Iterator[Alert]:
-    """Percentiles of one measure share their mean factor, since a tail alone says less than all.
-    A few points of a seldom called entity rest on a handful of requests, and say less too."""
+    """Percentiles of one measure share their mean factor, since a tail alone says less than all."""
     for alert in filter(None, family):
         shift = sum(log(one.factor or 1) for one in family if one and one.kind == alert.kind)
-        if not resources(alert.signal) and (share := traffic.get(alert.entity)):
-            shift *= min(1.0, share * alert.count / _ENOUGH_TRAFFIC)
+        shift *= reliability(alert.signal, traffic.get(alert.entity), alert.count)
         yield replace(alert, factor=round(exp(shift / len(family)), 2))
 
 
