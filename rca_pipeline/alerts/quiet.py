@@ -19,6 +19,7 @@ from rca_pipeline.alerts.windows import (
     start_of,
 )
 from rca_pipeline.store.database import Database
+from rca_pipeline.store.tables.telemetry import METRICS
 
 LOOKBACK = timedelta(hours=1)
 """A period's baseline starts this much earlier, for the incidents at its very start."""
@@ -79,21 +80,29 @@ def find_all_quiet(database: Database, table: str, scopes: Sequence[LearningTime
     periods = [scope.period.widened(LOOKBACK) for scope in scopes]
     counted = _count_buckets(database, during(database, table, periods))
     anywhere = cache(lambda: _count_buckets(database, f"(SELECT 0 AS slot, * FROM {table})"))
+    # Shares of logs and spans are learnt in minutes, but the range of a metric takes hours.
+    is_wanted = "fault_free" if table == METRICS.name else "false"
+    vouched = _count_buckets(database, f"(SELECT 0 AS slot, * FROM {table} WHERE {is_wanted})")
     found = []
     for slot, scope in enumerate(scopes):
         near = LearningTime(scope.period, nearby(scope))
-        own = _undisturbed(counted[:, counted[0] == slot], near)
+        healthy = vouched[:, _nearest_day(vouched[1], scope)]
+        both = np.concatenate((healthy, counted[:, counted[0] == slot]), axis=1)
+        own = _undisturbed(both[:, np.unique(both[1], return_index=True)[1]], near)
         found.append(own if len(own.buckets) else _borrowed(_undisturbed(anywhere(), scope)))
     return found
 
 
 def _borrowed(other: Quiet) -> Quiet:
-    if not len(other.buckets):
-        return other
-    earlier = other.buckets[other.buckets < bucket_of(other.scope.period.start)]
-    first = earlier[-1] - _BUCKETS_A_DAY + 1 if len(earlier) else other.buckets[0]
-    kept = (other.buckets >= first) & (other.buckets < first + _BUCKETS_A_DAY)
-    return Quiet(other.scope, other.buckets[kept], other.rows[kept], is_borrowed=True)
+    kept = _nearest_day(other.buckets, other.scope)
+    return Quiet(other.scope, other.buckets[kept], other.rows[kept], is_borrowed=bool(kept.any()))
+
+
+def _nearest_day(buckets: Integers, scope: LearningTime) -> NDArray[np.bool_]:
+    """Of these ordered buckets, the last day before the period's end, or else the first."""
+    earlier = buckets[buckets < bucket_of(scope.period.end)]
+    first = earlier[-1] - _BUCKETS_A_DAY + 1 if len(earlier) else min(buckets[:1], default=0)
+    return np.asarray((buckets >= first) & (buckets < first + _BUCKETS_A_DAY))
 
 
 def nearby(scope: LearningTime) -> list[Window]:

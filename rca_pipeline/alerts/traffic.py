@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rca_pipeline.alerts.courses import Course, quantile
 from rca_pipeline.core.metric_names import REQUESTS, resources, words
 
-_ENOUGH_TRAFFIC = 0.2
+_ENOUGH_TRAFFIC = 0.3
 """In points of the busiest entity."""
 
 

@@ -22,7 +22,8 @@ from rca_pipeline.core.alert import Alert
 
 JUST_BEFORE = timedelta(minutes=30)
 DEVIATIONS = 5
-_POINTS_FOR_HALF_THE_TRUST = 60
+_POINTS_FOR_HALF_THE_TRUST = 20
+"""A handful of points says next to nothing of a spread, and a few dozen say most of it."""
 QUANTILES = (0, 0.01, 0.15, 0.5, 0.85, 0.99, 1)
 _HEAVIEST_TAIL = 3
 _LASTING = 180 * SECOND
@@ -77,7 +78,7 @@ def expected(course: Course, norms: Norms, window: Window) -> tuple[Norm, Norm] 
     near = norm_of(len(before), *np.interp(places, np.arange(len(before)), before).tolist())
     if not wide:
         return near, near
-    trust = len(before) / (len(before) + _POINTS_FOR_HALF_THE_TRUST)
+    trust = 1 / (1 + (_POINTS_FOR_HALF_THE_TRUST / len(before)) ** 2)
 
     def blend(own: float, other: float) -> float:
         return float(own**trust * other ** (1 - trust)) if own and other else other or own

@@ -10,7 +10,7 @@ import numpy as np
 
 from rca_pipeline.alerts.baseline import Norms, Series
 from rca_pipeline.alerts.batches import by_slot
-from rca_pipeline.alerts.courses import Course, gap_of, read_metrics
+from rca_pipeline.alerts.courses import Course, gap_of, quantile, read_metrics
 from rca_pipeline.alerts.hosts import find_all_hosts
 from rca_pipeline.alerts.quiet import Quiet, quiet_rows
 from rca_pipeline.alerts.robust.levels import (
@@ -65,19 +65,34 @@ def _alerts(
     for course in courses:
         name, _, labels = course.metric.partition("{")
         measure = frozenset(_words(name)), _QUANTILE.sub("", labels)
-        kin[course.entity, measure].append(excursion(course, norms, window))
+        kin[course.entity, measure].append((course, excursion(course, norms, window)))
     traffic = traffic_shares(courses)
     alerts = [one for family in kin.values() for one in _tempered(family, traffic)]
     merged = merge(_once_for_a_host(alerts, hosts), _measure_the_same)
     return [*merged, *_silences(courses, window)]
 
 
-def _tempered(family: Sequence[Alert | None], traffic: Mapping[str, float]) -> Iterator[Alert]:
+def _tempered(
+    family: Sequence[tuple[Course, Alert | None]], traffic: Mapping[str, float]
+) -> Iterator[Alert]:
     """Percentiles of one measure share their mean factor, since a tail alone says less than all."""
-    for alert in filter(None, family):
-        shift = sum(log(one.factor or 1) for one in family if one and one.kind == alert.kind)
+    for alert in (alert for _, alert in family if alert):
+        shift = sum(
+            log(own.factor or 1) if own and own.kind == alert.kind else _followed(course, alert)
+            for course, own in family
+        )
         shift *= reliability(alert.signal, traffic.get(alert.entity), alert.count)
         yield replace(alert, factor=round(exp(shift / len(family)), 2))
+
+
+def _followed(course: Course, alert: Alert) -> float:
+    """How far a series with no alert of its own moved the same way meanwhile, as a logarithm."""
+    first = int(np.searchsorted(course.times, microseconds_of(alert.time)))
+    before, meanwhile = course.values[:first], course.values[first : first + alert.count]
+    if not len(before) or not len(meanwhile):
+        return 0.0
+    moved = quantile(course.log_factor(quantile(before, 0.5), meanwhile), 0.5)
+    return min(max(moved if alert.kind == "up" else -moved, 0.0), log(alert.factor or 1))
 
 
 def _silences(courses: Sequence[Course], window: Window) -> Iterator[Alert]:
