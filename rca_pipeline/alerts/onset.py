@@ -131,7 +131,11 @@ def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> Episod
     found = _gathered([one for own in courses for one in _stretches(own, traffic.get(own.entity))])
     first, last = microseconds_of(hint.search.start), microseconds_of(hint.search.end)
     found = [one for one in found if one.votes >= _STRONG or start < one.end]
-    possible = [one for one in found if first <= one.start and one.start - one.step < last]
+    possible = [
+        one
+        for one in found
+        if first <= one.start and (one.start < last or one.start - one.step < min(end, last))
+    ]
     if not possible:
         ended = tuple(_window(one) for one in found if one.end <= start)
         return Episode(hint.window.start, time_of(end), others=ended)
