@@ -50,6 +50,8 @@ _LULL = 20 * SECOND
 _MILLISECOND = SECOND // 1000
 _BIN = 10 * SECOND
 _NEAR = 60 * SECOND
+_PAGING = 180 * SECOND
+"""How long trouble usually lasts before anyone is told."""
 _CAPTURE_SPANS = 1000
 _ENOUGH_SPANS = timedelta(minutes=2)
 
@@ -65,7 +67,7 @@ class Hint(NamedTuple):
     ) -> "Hint":
         """The search stops at the other `listed` incidents, which are faults of their own."""
         wide = window.widened(lookback, LOOK_AHEAD)
-        ended = (one.end for one in listed if one.end <= window.start)
+        ended = (min(one.end, window.start) for one in listed if one.start < window.start)
         later = (one.start for one in listed if one.start >= window.end)
         return cls(window, Window(max((wide.start, *ended)), min((wide.end, *later))))
 
@@ -167,12 +169,15 @@ def _window(stretch: _Stretch) -> Window:
 
 
 def _likelihood(episode: _Stretch, start: int, end: int) -> float:
-    """How apt a person is to give this window for that episode. Pages come late, not early."""
+    """How apt a person is to give this window for that episode. Pages come late, not early, and
+    for trouble that lasts."""
     distance = max(start - episode.start, episode.start - episode.step - start, 0)
-    nearness = 0.25 / (1 + distance / (30 * _NEAR)) + 0.75 / (1 + (distance / _NEAR) ** 2)
+    near = _PAGING if episode.start <= start < episode.end else _NEAR
+    nearness = 0.25 / (1 + distance / (30 * _NEAR)) + 0.75 / (1 + (distance / near) ** 2)
+    aptness = nearness * min(1.0, (episode.end - episode.start) / min(end - start, _PAGING))
     if episode.end <= start:
-        return nearness / 4
-    return nearness / 2 if episode.start - episode.step >= end else nearness
+        return aptness / 4
+    return aptness / 2 if episode.start - episode.step >= end else aptness
 
 
 def _failures_and_delays(records: Sequence[Course]) -> Iterator[Course]:
