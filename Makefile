@@ -23,10 +23,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/rca demo
 
-# Tests of the real model run last and alone: a busy core slows llama.cpp sevenfold.
+# The demo's model takes every core, and one busy core slows it sevenfold.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not model"
-	$(BIN)/pytest -m model
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not alone"
+	$(BIN)/pytest -m alone
 
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not (model or service or slow)"

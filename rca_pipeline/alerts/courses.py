@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 from rca_pipeline.alerts.batches import during
 from rca_pipeline.alerts.quiet import Integers
 from rca_pipeline.alerts.windows import BUCKET, Window
-from rca_pipeline.core.metric_names import counts_trouble, is_housekeeping, measures_spare
+from rca_pipeline.core.metric_names import (
+    counts_trouble,
+    is_housekeeping,
+    is_redundant,
+    measures_spare,
+)
 from rca_pipeline.store.database import Database
 
 Values = NDArray[np.float64]
@@ -99,7 +104,13 @@ def read_metrics(database: Database, windows: Sequence[Window]) -> list[list[Cou
 def _without_housekeeping(courses: list[Course]) -> list[Course]:
     """All that Prometheus says of itself is left out: its failed scrapes are others' faults."""
     scrapers = {one.entity for one in courses if one.metric.startswith("prometheus_tsdb_")}
-    return [one for one in courses if not (one.entity in scrapers or is_housekeeping(one.metric))]
+    names = {one.metric.partition("{")[0] for one in courses}
+    idle = {name for name in names if is_housekeeping(name) or is_redundant(name, names)}
+    return [
+        one
+        for one in courses
+        if one.entity not in scrapers and one.metric.partition("{")[0] not in idle
+    ]
 
 
 def read_courses(database: Database, points: str, slots: int) -> list[list[Course]]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import chain
+from itertools import chain, pairwise
 from math import log, sqrt
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from rca_pipeline.alerts.courses import (
     SECOND,
     Course,
     completed,
+    gap_of,
     quantile,
     read_courses,
     read_metrics,
@@ -225,7 +226,8 @@ def _stretches(course: Course, traffic: float | None) -> Iterator[_Stretch]:
     noise = quantile(np.abs(np.diff(values)), 0.25)
     is_bad = worse > max(_LEAST_FACTOR, worse.max() / 4)
     runs = runs_of(is_bad & (side * (values - usual) > 10 * noise))
-    runs = _bridged(runs, _LULL // course.step)
+    resumed = np.flatnonzero(np.diff(times) > gap_of(course.step)) + 1
+    runs = _broken(_bridged(runs, _LULL // course.step), resumed.tolist())
     is_load = counts_requests(course.metric) and not counts_trouble(course.metric)
     bearing = _OF_LOAD if is_load else 1.0
     for first, stop in runs:
@@ -234,7 +236,7 @@ def _stretches(course: Course, traffic: float | None) -> Iterator[_Stretch]:
             # What is often bad says little by being bad again.
             votes = min(quantile(worse[first:stop], 0.5), _MOST_FACTOR) * lasted / sqrt(len(runs))
             votes *= bearing * reliability(course.metric, traffic, stop - first)
-            end = times[stop] if stop < len(times) else times[-1] + course.step
+            end = times[stop - 1] + course.step
             yield _Stretch(int(times[first]), int(end), course.step, votes, stop < len(times))
 
 
@@ -245,6 +247,12 @@ def _bridged(runs: Sequence[tuple[int, int]], lull: int) -> list[tuple[int, int]
             (joined.pop()[0] if joined and first - joined[-1][1] <= lull else first, stop)
         )
     return joined
+
+
+def _broken(runs: Sequence[tuple[int, int]], resumed: Sequence[int]) -> list[tuple[int, int]]:
+    """Cut where the series pauses, since bad points on both sides say nothing of the pause."""
+    cuts = ([first, *(at for at in resumed if first < at < stop), stop] for first, stop in runs)
+    return [pair for edges in cuts for pair in pairwise(edges)]
 
 
 def _gathered(stretches: Sequence[_Stretch]) -> list[_Stretch]:

@@ -16,7 +16,7 @@ from rca_pipeline.pipeline.stage import Job
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.records import read_facts, read_incidents
 from rca_pipeline.store.tables.incidents import INCIDENTS, SYSTEMS
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.tables.telemetry import METRICS, RAW
 
 PERIOD_TABLES = (SYSTEMS, INCIDENTS, *RAW.values())
 
@@ -28,14 +28,21 @@ class Period:
     """The local day, and on to the end of its last incident."""
     incidents: dict[str, Window]
     files: list[str]
-    """The telemetry files, named for their content, that begin before it is over."""
+    """The telemetry files, named for their content, that begin before it is over or hold
+    metrics that are marked as fault-free."""
 
 
 def periods(job: Job) -> list[Period]:
     """Those that have incidents, in order. A dataset with no telemetry has none."""
-    starts = {path.name: _start(path) for table in RAW.values() for path in job.data.paths(table)}
-    if not starts:
+    paths = [path for table in RAW.values() for path in job.data.paths(table)]
+    if not paths:
         return []
+    starts = {path.name: min(one.min for one in _statistics(path, "time")) for path in paths}
+    healthy = {
+        path.name
+        for path in job.data.paths(METRICS)
+        if any(one.max for one in _statistics(path, "fault_free"))
+    }
     zone = read_facts(job.data).zone
     incidents: dict[str, dict[str, Window]] = defaultdict(dict)
     for incident in read_incidents(job.data):
@@ -48,7 +55,7 @@ def periods(job: Job) -> list[Period]:
             times += [midnight, midnight + timedelta(days=1)]
         window = Window(min(times), max(times))
         last_read = max(window.end, *(one.end + 2 * LOOK_AHEAD for one in windows.values()))
-        files = sorted(file for file, start in starts.items() if start < last_read)
+        files = sorted(healthy | {file for file, start in starts.items() if start < last_read})
         found.append(Period(name, window, windows, files))
     return found
 
@@ -61,9 +68,8 @@ def telemetry(job: Job) -> Iterator[Database]:
         yield database
 
 
-def _start(path: Path) -> datetime:
+def _statistics(path: Path, name: str) -> list[pq.Statistics]:
     metadata = pq.read_metadata(path)
-    column = metadata.schema.names.index("time")
+    column = metadata.schema.names.index(name)
     groups = (metadata.row_group(index) for index in range(metadata.num_row_groups))
-    start: datetime = min(group.column(column).statistics.min for group in groups)
-    return start
+    return [group.column(column).statistics for group in groups]

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rca_pipeline.alerts.courses import Course, quantile
-from rca_pipeline.core.metric_names import REQUESTS, resources, words
+from rca_pipeline.core.metric_names import REQUESTS, TALLY, resources, words
 
 _ENOUGH_TRAFFIC = 0.3
 """In points of the busiest entity."""
@@ -13,7 +13,7 @@ _ENOUGH_TRAFFIC = 0.3
 
 def counts_requests(metric: str) -> bool:
     name = metric.partition("{")[0]
-    return bool(re.search(REQUESTS, words(name))) and not resources(name)
+    return bool(re.search(f"{REQUESTS}|{TALLY}", words(name))) and not resources(name)
 
 
 def traffic_shares(courses: Sequence[Course]) -> dict[str, float]:

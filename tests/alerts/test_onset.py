@@ -56,6 +56,27 @@ def test_of_two_faults_the_one_nearer_the_hint_is_meant():
     assert examine(shop((2400, 2700), (ONSET, 3300)), ONSET + 60)[0].onset == at(ONSET)
 
 
+def test_a_lasting_fault_is_meant_and_not_a_burst_after_the_page():
+    recorder = shop((ONSET, 4200))
+    for second in range(0, 4200, 15):
+        recorder.metric(second, "web-0", "disk_io", 900 if 3135 <= second < 3165 else 9)
+    assert examine(recorder, ONSET + 120)[0].onset == at(ONSET)
+
+
+def test_a_rise_in_load_does_not_hide_the_onset():
+    recorder = shop((ONSET, 4200))
+    for second in range(0, 4200, 15):
+        recorder.metric(second, "web-0", "requests", 900 if second >= 2700 else 9)
+    assert examine(recorder)[0].onset == at(ONSET)
+
+
+def test_a_series_that_pauses_does_not_join_two_faults():
+    recorder = shop()
+    for second in (*range(1800, 1920, 15), *range(ONSET, 3120, 15)):
+        recorder.metric(second, "pay-0", "requests{code=500}", 5)
+    assert examine(recorder)[0].onset == at(ONSET)
+
+
 def test_a_healthy_window_stays_as_given():
     episode, alerts = examine(shop())
     assert (episode.start, episode.end, episode.onset, alerts) == (at(3000), at(3300), None, ())
@@ -73,6 +94,7 @@ def test_the_search_stops_at_other_listed_incidents():
         window(3000, 3300), timedelta(hours=1), [window(0, 2000), window(3400, 3500)]
     )
     assert hint.search == window(2000, 3400)
+    assert Hint.around(hint.window, listed=[window(2500, 3100)]).search.start == at(3000)
 
 
 def test_a_counter_of_errors_that_begins_alerts_and_housekeeping_does_not():
@@ -84,7 +106,31 @@ def test_a_counter_of_errors_that_begins_alerts_and_housekeeping_does_not():
         if second >= ONSET:
             recorder.metric(second, "pay-0", "requests{code=503}", 2)
             recorder.metric(second, "pay-0", "requests{code=201}", 2)
+            recorder.metric(second, "web-0", "ALERTS{alertname=RequestsFail}", 1)
     assert told(recorder) == {("pay-0", "requests{code=503}", "up")}
+
+
+def test_a_histograms_buckets_say_nothing_beside_its_sum():
+    recorder = shop()
+    for second in range(0, 4200, 15):
+        is_slow = second >= ONSET
+        recorder.metric(second, "pay-0", "duration_sum", 9 if is_slow else 1)
+        recorder.metric(second, "pay-0", "duration_bucket{le=0.1}", 0 if is_slow else 20)
+    assert told(recorder) == {("pay-0", "duration_sum", "up")}
+
+
+def test_a_percentile_counts_for_more_if_a_noisy_one_follows_it():
+    def factor(tail_rises_by):
+        recorder = shop()
+        for second in range(0, 4200, 15):
+            is_slow = second >= ONSET
+            tail = (10, 20, 40)[second // 15 % 3] * (tail_rises_by if is_slow else 1)
+            recorder.metric(second, "pay-0", "latency_p50", 8 if is_slow else 2)
+            recorder.metric(second, "pay-0", "latency_p99", tail)
+        (alert,) = examine(recorder)[1]
+        return alert.factor
+
+    assert factor(2) > 1.3 * factor(1)
 
 
 def test_an_entity_that_stops_reporting_alerts():

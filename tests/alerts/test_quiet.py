@@ -2,8 +2,8 @@ import pytest
 
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.quiet import find_quiet
-from rca_pipeline.alerts.windows import LearningTime
-from tests.support.telemetry import Recorder, window
+from rca_pipeline.alerts.windows import LearningTime, start_of
+from tests.support.telemetry import Recorder, at, window
 
 DAY = 86_400
 TODAY = window(0, DAY)
@@ -30,6 +30,16 @@ def test_rows_that_the_source_vouches_for_are_used():
     recorder = logged(100)
     recorder.log(200, "web-1", "hello", fault_free=True)
     assert quiet(recorder, window(0, 300)).extent == window(200, 205)
+
+
+@pytest.mark.parametrize(("days", "used"), [((-9, -7, 5), -7), ((5, 9), 5)])
+def test_fault_free_metrics_of_the_nearest_day_join_the_baseline(days, used):
+    recorder = Recorder()
+    recorder.metric(100, "web-1", "cpu", 1)
+    for day in days:
+        recorder.metric(day * DAY, "web-1", "cpu", 1, fault_free=True)
+    found = find_quiet(recorder.connect(), "metrics", LearningTime(TODAY))
+    assert set(map(start_of, found.buckets)) == {at(100), at(used * DAY)}
 
 
 def test_another_day_is_borrowed_only_at_need_and_an_earlier_one_first():

@@ -12,6 +12,7 @@ from tests.support.needs import ROOT
 from tests.support.service import rows
 
 
+@pytest.mark.alone
 @pytest.mark.model
 def test_the_demo_runs_from_a_wheel_and_then_makes_no_call(tmp_path):
     installed = tmp_path / "installed"

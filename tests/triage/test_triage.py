@@ -121,6 +121,9 @@ def test_without_declared_fault_types_it_names_the_mechanism(symptom, fault):
         ("container_threads", "up", Sign.THREADS),
         ("node_network_receive_drop_total", "up", Sign.LOST_PACKETS),
         ("orders_shipping", "up", Sign.OTHER),
+        ("http_request_duration_seconds_sum{code=200}", "up", Sign.SLOW),
+        ("http_request_duration_seconds_count{code=200}", "up", Sign.TRAFFIC),
+        ("http_request_duration_seconds_count{code=503}", "up", Sign.ERRORS),
     ],
 )
 def test_metric_names_are_read_by_their_words(name, direction, sign):

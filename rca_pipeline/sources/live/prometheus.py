@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from rca_pipeline.core.metric_names import MONITORS, is_a_monitors_own, is_redundant
 from rca_pipeline.sources.live.plan import NARROW, SECOND, Haul, Plan, Stretch, some
 from rca_pipeline.sources.live.server import Server, ServerError, TooMuchError
 
@@ -21,10 +22,6 @@ _SERIES_A_QUERY = 500
 _SHORTEST = 60 * SECOND
 # A count takes in every series with a sample in the last five minutes.
 _COUNTED_BACK = 300 * SECOND
-_MONITORS = ("prometheus", "alertmanager", "thanos", "cortex", "loki", "tempo", "jaeger", "grafana")
-_HOUSEKEEPING = re.compile(
-    rf"({'|'.join(_MONITORS)}|promhttp|scrape|net_conntrack|otelcol|otel_scope)_|ALERTS"
-)
 _LEAST_TELLING = re.compile(r"^(go|python|apiserver|etcd|workqueue|rest_client)_|_bucket$")
 _MOST_TELLING = re.compile(
     r"error|fail|exception|request|call|duration|latency|cpu|memory|restart|start_time|ready"
@@ -116,15 +113,11 @@ def _by_worth(names: list[str]) -> list[str]:
     """The names worth fetching, in the order in which a budget is spent on them."""
     known = set(names)
 
-    def is_wanted(name: str) -> bool:
-        stem = name.removesuffix("_created")
-        is_a_birthday = stem != name and not known.isdisjoint((f"{stem}_total", f"{stem}_count"))
-        return not (is_a_birthday or _HOUSEKEEPING.match(name))
-
     def rank(name: str) -> tuple[bool, bool, bool, str]:
         return name != "up", bool(_LEAST_TELLING.search(name)), not _MOST_TELLING.search(name), name
 
-    return sorted(filter(is_wanted, known), key=rank)
+    wanted = (one for one in known if not (is_a_monitors_own(one) or is_redundant(one, known)))
+    return sorted(wanted, key=rank)
 
 
 def _batches(server: Server, plan: Plan, haul: Haul, names: list[str]) -> Iterator[dict[str, int]]:
@@ -161,7 +154,7 @@ def _counts(server: Server, plan: Plan, haul: Haul, names: list[str]) -> dict[st
 
 def _monitors(server: Server, plan: Plan) -> set[tuple[str, str]]:
     """The targets that are monitors themselves. Being queried moves their CPU and memory."""
-    names = [f"{monitor}_build_info" for monitor in _MONITORS]
+    names = [f"{monitor}_build_info" for monitor in MONITORS]
     found = samples(server, Haul(), names, plan.whole)
     return {_target(one) for one in found if "instance" in one["metric"]}
 

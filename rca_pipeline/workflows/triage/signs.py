@@ -5,7 +5,15 @@ from enum import StrEnum
 from functools import lru_cache
 
 from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.metric_names import FAILURES, RESOURCES, RESTARTS, SPARE, WAITING
+from rca_pipeline.core.metric_names import (
+    FAILURES,
+    RESOURCES,
+    RESTARTS,
+    SERVER_ERRORS,
+    SPARE,
+    TALLY,
+    WAITING,
+)
 from rca_pipeline.core.metric_names import words as words
 from rca_pipeline.core.system import SystemFacts
 
@@ -50,6 +58,8 @@ _METRICS = (
      Sign.LOST_PACKETS, Sign.OTHER),
     (r"\bping|\brtt\b", Sign.SLOW_NETWORK, Sign.OTHER),
     (WAITING, Sign.WAITING, Sign.OTHER),
+    (SERVER_ERRORS, Sign.ERRORS, Sign.OTHER),
+    (TALLY, Sign.TRAFFIC, Sign.IDLE),
     (r"latency|duration|(response|elapsed) time|\blat\b", Sign.SLOW, Sign.OTHER),
     (rf"{FAILURES}|succe|availability", Sign.ERRORS, Sign.OTHER),
     (rf"{RESOURCES['cpu']}|\bload ?\d", Sign.CPU, Sign.IDLE),
