@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 import platformdirs
+import sqlalchemy
 import yaml
 
 from rca_pipeline.core.digests import digest
@@ -22,6 +23,15 @@ _SETTINGS = {
     "concurrency": {"runs": {"max_concurrent_runs": 1}},
 }
 _DATABASES = ("schedules/schedules.db", "history/runs/index.db", "history/runs.db")
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Pool, "connect")
+def _skip_flushes(connection: object, _: object) -> None:
+    """Dagster connects and flushes for each event, which doubles the time that one takes."""
+    if isinstance(connection, sqlite3.Connection):
+        file = Path(connection.execute("PRAGMA database_list").fetchone()[2])
+        if "history" in file.parts[-3:-1]:
+            connection.execute("PRAGMA synchronous = OFF")
 
 
 def dagster_home(study: Study) -> Path:

@@ -1,6 +1,7 @@
 """Keeping log text and model text as text, wherever it is put."""
 
 import re
+from functools import lru_cache
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -22,6 +23,7 @@ def sql_text(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
+@lru_cache(maxsize=1024)
 def slug(text: str) -> str:
     """Lower-case letters, digits and hyphens: safe as a folder name and a partition key."""
     return re.sub(r"[^a-z0-9]+", "-", text.casefold()).strip("-")

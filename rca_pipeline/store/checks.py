@@ -42,10 +42,10 @@ def check(table: Table, files: Sequence[Path]) -> CheckResult:
     required = [column.name for column in table.columns if column.required]
     frame[_IS_COMPLETE] = frame[required].notna().all(axis="columns")
     with _one_validation:
-        batch = _batch_definition().get_batch(batch_parameters={"dataframe": frame})
         # Naming the column at fault and gathering examples is slow, so it waits for a failure.
-        outcome = batch.validate(_quick_suite(table), result_format="BOOLEAN_ONLY")
-        results = (outcome if outcome.success else batch.validate(suite(table))).results
+        quick = _batch(frame[[_IS_COMPLETE, *_constrained(table)]])
+        outcome = quick.validate(_quick_suite(table), result_format="BOOLEAN_ONLY")
+        results = (outcome if outcome.success else _batch(frame).validate(suite(table))).results
     failures = sorted(_describe(result) for result in results if not result.success)
     return CheckResult(table=table.name, rows=rows, expectations=len(results), failures=failures)
 
@@ -53,6 +53,19 @@ def check(table: Table, files: Sequence[Path]) -> CheckResult:
 def check_key(table: Table, contents: Iterable[str]) -> str:
     """The same for the same files under the same contract and checks, which need no second run."""
     return digest(repr(table), sorted(contents), content_digest(Path(__file__)))
+
+
+def _batch(frame: object) -> Any:
+    return _batch_definition().get_batch(batch_parameters={"dataframe": frame})
+
+
+def _constrained(table: Table) -> list[str]:
+    """The columns with a rule for their values. Great Expectations hashes all that it is given."""
+    return [
+        one.name
+        for one in table.columns
+        if one.name in table.key or one.values or (one.minimum, one.maximum) != (None, None)
+    ]
 
 
 @cache
