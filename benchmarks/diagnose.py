@@ -56,6 +56,13 @@ def petshop(scenario: Path) -> None:
         query = "SELECT DISTINCT epoch_us(time) FROM metrics WHERE fault_free ORDER BY 1"
         calm = [(time_of(us), None) for (us,) in database.sql(query).fetchall()[24:-3:14]]
         _report("PetShop, faults", source, database, faults, 3 * WINDOW)
+        # No window may vouch for itself.
+        asked = " OR ".join(Window(start, start + 3 * WINDOW).sql for start, _ in calm)
+        database.execute(f"""
+            CREATE TEMP TABLE unvouched AS
+            SELECT * REPLACE (fault_free AND NOT ({asked}) AS fault_free) FROM metrics;
+            CREATE OR REPLACE VIEW metrics AS FROM unvouched
+        """)
         _report("PetShop, fault-free", source, database, calm, 3 * WINDOW)
 
 

@@ -9,33 +9,37 @@ whole recording, in FOLDER/export.
 import argparse
 import csv
 import json
-import resource
+import os
 import subprocess
 import sys
 import time
 from collections import Counter
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import httpx
 from lab_stack import CALLS, Monitors, monitors
 from pydantic_core import from_json, to_json
 
+from rca_pipeline.alerts.onset import LOOK_BACK
+from rca_pipeline.alerts.windows import Window
 from rca_pipeline.diagnosis import evidence, request, verdict
 from rca_pipeline.sources.ingest import open_telemetry
 
 # The faults are 110 s apart, so the default five minutes would hold three of them.
 MINUTES = 1
+RECOVERY = timedelta(seconds=30)
 
 
 def rows(file: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(file.read_text().splitlines()))
 
 
-def export(folder: Path, serving: Monitors) -> Path:
+def export(folder: Path, serving: Monitors) -> None:
     target, calm = folder / "export", rows(folder / "fault_free.csv")
     if (target / "logs").exists():
-        return target
+        return
     times = (calm[0]["start"], calm[-1]["end"])
     start, end = (int(datetime.fromisoformat(one).timestamp()) for one in times)
     start, end = start - 60, end + 60
@@ -51,7 +55,6 @@ def export(folder: Path, serving: Monitors) -> Path:
             traces |= {one["traceID"]: to_json(one) for one in from_json(answer.content)["data"]}
     (target / "traces.jsonl").write_bytes(b"\n".join(traces.values()))
     (target / "logs").symlink_to(Path("..", "logs"))
-    return target
 
 
 def from_servers(folder: Path, serving: Monitors, at: str) -> tuple[list[str], float, float]:
@@ -61,22 +64,34 @@ def from_servers(folder: Path, serving: Monitors, at: str) -> tuple[list[str], f
         *("--prometheus", serving.prometheus, "--jaeger", serving.jaeger),
         *("--minutes", str(MINUTES), "--format", "json", "--timeout", "300"),
     ]
-    began, cpu = time.perf_counter(), _cpu_of_children()
+    began, cpu = time.perf_counter(), sum(os.times()[2:4])
     answer = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     causes = [cause["location"] for cause in answer["causes"]]
-    return causes, time.perf_counter() - began, _cpu_of_children() - cpu
-
-
-def _cpu_of_children() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return causes, time.perf_counter() - began, sum(os.times()[2:4]) - cpu
 
 
 def from_files(folder: Path, faults: list[dict[str, str]]) -> list[list[str]]:
-    source = request.find_source(folder)
-    windows = [request.find_window(source, fault["start"], MINUTES) for fault in faults]
+    """The causes of each fault. It also prints how many healthy windows are declined."""
+    source = request.find_source(folder / "export")
+
+    def causes(window: Window, lookback: timedelta = LOOK_BACK) -> list[str]:
+        found = verdict.diagnose(evidence.examine(source, database, window, lookback))
+        return [cause.location for cause in found.causes]
+
     with open_telemetry(source) as database:
-        found = [verdict.diagnose(evidence.examine(source, database, one)) for one in windows]
-    return [[cause.location for cause in one.causes] for one in found]
+        # With a look-back, the answer would be the fault before, marked as ended.
+        declined = [not causes(one, timedelta()) for one in healthy_windows(folder)]
+        print(f"healthy windows: {len(declined)}, declined: {sum(declined)}")
+        return [causes(request.find_window(source, one["start"], MINUTES)) for one in faults]
+
+
+def healthy_windows(folder: Path) -> Iterator[Window]:
+    """Each calm stretch in minutes, from half a minute after its start."""
+    for row in rows(folder / "fault_free.csv"):
+        start, end = (datetime.fromisoformat(row[edge]) for edge in ("start", "end"))
+        start += RECOVERY
+        while start + RECOVERY <= end:
+            yield Window(start, start := min(start + timedelta(minutes=MINUTES), end))
 
 
 def main() -> None:
@@ -86,7 +101,8 @@ def main() -> None:
     options = parser.parse_args()
     faults, counts = rows(options.folder / "incidents.csv"), Counter[str]()
     with monitors(options.folder) as serving:
-        offline = from_files(export(options.folder, serving), faults)
+        export(options.folder, serving)
+        offline = from_files(options.folder, faults)
         for number, (fault, causes) in enumerate(zip(faults, offline, strict=True), start=1):
             truth = [fault["location"]]
             line = f"{number:2} {fault['fault_type']:7}{truth[0]:10} files {causes}"

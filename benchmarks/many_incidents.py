@@ -9,7 +9,6 @@ includes that of child processes.
 import argparse
 import os
 import random
-import resource
 import shutil
 import subprocess
 import sys
@@ -63,15 +62,10 @@ def run(folder: Path, name: str, checkout: Path) -> tuple[float, float]:
     study = folder / f"{name}.yaml"
     study.write_text(STUDY.format(home=name))
     paths = {"PYTHONPATH": os.pathsep.join(map(str, (checkout, checkout / "assets")))}
-    clock, cpu = time.perf_counter(), _cpu_of_children()
+    clock, cpu = time.perf_counter(), sum(os.times()[2:4])
     command = [Path(sys.executable).with_name("rca"), "run", study]
     subprocess.run(command, env=os.environ | paths, check=True, capture_output=True)
-    return time.perf_counter() - clock, _cpu_of_children() - cpu
-
-
-def _cpu_of_children() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
+    return time.perf_counter() - clock, sum(os.times()[2:4]) - cpu
 
 
 if __name__ == "__main__":
