@@ -46,8 +46,10 @@ def build(job: Job, draft: Draft) -> None:
 
 
 def _scope(period: Period, listed: list[Window], episodes: Mapping[str, Episode]) -> LearningTime:
-    """A fault that was not seen to end stays out until the look-back of the next begins."""
-    disturbed = list(listed)
+    """A fault stays out from where it was found to begin. One that was not seen to end stays out
+    until the look-back of the next begins."""
+    found = {window: episodes[name].start for name, window in period.incidents.items()}
+    disturbed = [Window(min(found.get(one, one.start), one.end), one.end) for one in listed]
     for episode in (episodes[name] for name in period.incidents):
         end = max(episode.end, episode.recovery or episode.end)
         if episode.onset and not episode.recovery:

@@ -8,7 +8,7 @@ are an episode, and a strong episode near the hint is the fault.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain, pairwise
 from math import log, sqrt
 from typing import NamedTuple
@@ -61,6 +61,8 @@ class Hint(NamedTuple):
     window: Window
     search: Window
     """Where the onset may lie."""
+    taken_until: datetime
+    """The end of the incidents listed before it, which may reach into its window."""
 
     @classmethod
     def around(
@@ -68,9 +70,11 @@ class Hint(NamedTuple):
     ) -> "Hint":
         """The search stops at the other `listed` incidents, which are faults of their own."""
         wide = window.widened(lookback, LOOK_AHEAD)
-        ended = (min(one.end, window.start) for one in listed if one.start < window.start)
+        ends = [one.end for one in listed if one.start < window.start and one.end < window.end]
+        taken_until = max((wide.start, *ends))
         later = (one.start for one in listed if one.start >= window.end)
-        return cls(window, Window(max((wide.start, *ended)), min((wide.end, *later))))
+        search = Window(min(taken_until, window.start), min((wide.end, *later)))
+        return cls(window, search, taken_until)
 
     @property
     def reach(self) -> Window:
@@ -95,7 +99,10 @@ def find_episodes(database: Database, hints: Sequence[Hint]) -> list[Episode]:
     def search(batch: Sequence[Hint]) -> list[Episode]:
         reaches = [hint.reach for hint in batch]
         metrics, records = read_metrics(database, reaches), _read_records(database, reaches)
-        return list(map(_with_spans, map(_episode, batch, metrics, records), batch, records))
+        return [
+            _with_spans(*_episode(hint, own, counted), hint, counted)
+            for hint, own, counted in zip(batch, metrics, records, strict=True)
+        ]
 
     return in_batches(database, hints, lambda hint: hint.reach, search)
 
@@ -123,7 +130,8 @@ def _read_records(database: Database, windows: Sequence[Window]) -> list[list[Co
     return read_courses(database, f"FROM ({points}) WHERE value > 0", len(windows))
 
 
-def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> Episode:
+def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> tuple[Episode, bool]:
+    """The episode, and whether it is strong."""
     start, end = microseconds_of(hint.window.start), microseconds_of(hint.window.end)
     end = max(end, start + _LEAST_POINTS * usual_step(metrics))
     # Across a gap in all metrics lies another recording, whose faults are not the one meant.
@@ -141,7 +149,7 @@ def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> Episod
     ]
     if not possible:
         ended = tuple(_window(one) for one in found if one.end <= start)
-        return Episode(hint.window.start, time_of(end), others=ended)
+        return Episode(hint.window.start, time_of(end), others=ended), False
     best = max(possible, key=lambda one: sqrt(one.votes) * _likelihood(one, start, end))
     rivals = [one for one in found if min(one.votes, best.votes) > max(_STRONG, best.votes / 4)]
     earlier = [one for one in rivals if one.has_ended and one.end <= best.start]
@@ -156,13 +164,14 @@ def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> Episod
     until = (
         max(end, min(best.start + end - start, best.end, last)) if best.end > start else best.end
     )
-    return Episode(
+    episode = Episode(
         time_of(max(since, min(first, start))),
         time_of(min((until, *(one.start - one.step for one in later)))),
         time_of(best.start),
         time_of(best.end) if best.has_ended else None,
         tuple(map(_window, (*earlier, *later))),
     )
+    return episode, best.votes >= _STRONG
 
 
 def _window(stretch: _Stretch) -> Window:
@@ -193,7 +202,9 @@ def _failures_and_delays(records: Sequence[Course]) -> Iterator[Course]:
             yield replace(course, times=times, values=values, negligible=1)
 
 
-def _with_spans(episode: Episode, hint: Hint, records: Sequence[Course]) -> Episode:
+def _with_spans(
+    episode: Episode, is_strong: bool, hint: Hint, records: Sequence[Course]
+) -> Episode:
     """Where spans were captured only now and then, the window takes in the nearest capture."""
     captures = [
         Window(
@@ -202,7 +213,8 @@ def _with_spans(episode: Episode, hint: Hint, records: Sequence[Course]) -> Epis
         for part in recordings([one for one in records if one.metric == "spans"])
         if sum(one.values.sum() for one in part) >= _CAPTURE_SPANS
     ]
-    recent = [one for one in captures if one.end > episode.start - _ENOUGH_SPANS / 2]
+    since = max(episode.start - _ENOUGH_SPANS / 2, hint.taken_until)
+    recent = [one for one in captures if one.end > since]
     if not recent or recent[0].start >= hint.search.end:
         return episode
     own, *later = recent
@@ -212,7 +224,11 @@ def _with_spans(episode: Episode, hint: Hint, records: Sequence[Course]) -> Epis
     end = max(
         episode.end, min(own.end, own.start + _ENOUGH_SPANS * 2) if own.start > start else start
     )
-    cut = (one.start for one in later if one.start > (episode.onset or episode.start))
+    if not is_strong and own.start - start > _ENOUGH_SPANS:
+        # The time was given early, and all that came before the capture would only add noise.
+        start = min(own.end - _ENOUGH_SPANS, own.start + _ENOUGH_SPANS / 2)
+        episode = replace(episode, onset=None, recovery=None)
+    cut = (one.start for one in later if one.start > (episode.onset or start))
     return replace(episode, start=start, end=min((end, *cut)))
 
 

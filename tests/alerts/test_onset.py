@@ -97,6 +97,16 @@ def test_the_search_stops_at_other_listed_incidents():
     assert Hint.around(hint.window, listed=[window(2500, 3100)]).search.start == at(3000)
 
 
+def test_an_early_start_leads_to_its_own_capture_of_spans_and_not_the_last_incidents():
+    recorder = shop()
+    for tenth in (*range(26_400, 28_200), *range(30_000, 31_800)):
+        recorder.span(tenth / 10, "pay-0", "charge", 5)
+    hint = Hint.around(window(2700, 3180), listed=[window(2340, 2820)])
+    with recorder.connect() as database:
+        (episode,) = find_episodes(database, [hint])
+    assert at(3000) <= episode.start < at(3120) < episode.end
+
+
 def test_a_counter_of_errors_that_begins_alerts_and_housekeeping_does_not():
     recorder = shop()
     for second in range(0, 4200, 15):
