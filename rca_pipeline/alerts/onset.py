@@ -5,11 +5,10 @@ Every stretch in which a series is much worse votes for its own start. Votes tha
 are an episode, and a strong episode near the hint is the fault.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import chain, pairwise
+from itertools import chain
 from math import log, sqrt
 from typing import NamedTuple
 
@@ -20,34 +19,24 @@ from rca_pipeline.alerts.courses import (
     SECOND,
     Course,
     completed,
-    gap_of,
-    quantile,
     read_courses,
     read_metrics,
     recordings,
-    runs_of,
     usual_step,
 )
-from rca_pipeline.alerts.traffic import counts_requests, reliability, traffic_shares
+from rca_pipeline.alerts.stretches import Stretch, gathered, stretches_of
+from rca_pipeline.alerts.traffic import traffic_shares
 from rca_pipeline.alerts.windows import Episode, Window, microseconds_of, time_of
-from rca_pipeline.core.metric_names import WAITING, counts_trouble, words
 from rca_pipeline.store.database import Database
 
 LOOK_BACK = timedelta(minutes=30)
 LOOK_AHEAD = timedelta(minutes=5)
 """How far past a window's end an onset is looked for, in case its start was given early."""
 _NORMAL_BEFORE = timedelta(minutes=30)
-_LEAST_FACTOR, _MOST_FACTOR = log(1.3), log(30)
-_LEAST_VOTES = log(2)
-"""One series that doubles, and stays so."""
 _STRONG = log(20)
 """What it takes to be a fault of its own, apart from the window that was given."""
-_OF_LOAD = 0.25
-"""What a rise in requests counts for. Load comes and goes without any fault."""
-_TOGETHER = 30 * SECOND
 _LEAST_POINTS = 3
 """A window is lengthened to hold this many points of a metric, since one alone proves little."""
-_LULL = 20 * SECOND
 _MILLISECOND = SECOND // 1000
 _BIN = 10 * SECOND
 _NEAR = 60 * SECOND
@@ -79,18 +68,6 @@ class Hint(NamedTuple):
     @property
     def reach(self) -> Window:
         return self.search.widened(_NORMAL_BEFORE, LOOK_AHEAD)
-
-
-@dataclass(frozen=True)
-class _Stretch:
-    """A time in which one series, or a group of them, was worse than usual."""
-
-    start: int
-    end: int
-    step: int
-    """The fault began up to this long before `start`."""
-    votes: float
-    has_ended: bool
 
 
 def find_episodes(database: Database, hints: Sequence[Hint]) -> list[Episode]:
@@ -139,7 +116,7 @@ def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> tuple[
     groups = list(map(completed, parts))
     counted = list(_failures_and_delays(records))
     traffic, courses = traffic_shares(metrics), chain(*groups, counted)
-    found = _gathered([one for own in courses for one in _stretches(own, traffic.get(own.entity))])
+    found = gathered([one for own in courses for one in stretches_of(own, traffic.get(own.entity))])
     first, last = microseconds_of(hint.search.start), microseconds_of(hint.search.end)
     found = [one for one in found if one.votes >= _STRONG or start < one.end]
     possible = [
@@ -174,11 +151,11 @@ def _episode(hint: Hint, metrics: list[Course], records: list[Course]) -> tuple[
     return episode, best.votes >= _STRONG
 
 
-def _window(stretch: _Stretch) -> Window:
+def _window(stretch: Stretch) -> Window:
     return Window(time_of(stretch.start), time_of(stretch.end))
 
 
-def _likelihood(episode: _Stretch, start: int, end: int) -> float:
+def _likelihood(episode: Stretch, start: int, end: int) -> float:
     """How apt a person is to give this window for that episode. Pages come late, not early, and
     for trouble that lasts."""
     distance = max(start - episode.start, episode.start - episode.step - start, 0)
@@ -230,67 +207,3 @@ def _with_spans(
         episode = replace(episode, onset=None, recovery=None)
     cut = (one.start for one in later if one.start > (episode.onset or start))
     return replace(episode, start=start, end=min((end, *cut)))
-
-
-def _stretches(course: Course, traffic: float | None) -> Iterator[_Stretch]:
-    times, values = course.times, course.values
-    if len(values) < 3 or values.min() == values.max() or re.search(WAITING, words(course.metric)):
-        return
-    side = -1 if course.is_worse_low else 1
-    usual = side * quantile(side * values, 0.2)
-    worse = side * course.log_factor(usual, values)
-    noise = quantile(np.abs(np.diff(values)), 0.25)
-    is_bad = worse > max(_LEAST_FACTOR, worse.max() / 4)
-    runs = runs_of(is_bad & (side * (values - usual) > 10 * noise))
-    resumed = np.flatnonzero(np.diff(times) > gap_of(course.step)) + 1
-    runs = _broken(_bridged(runs, _LULL // course.step), resumed.tolist())
-    is_load = counts_requests(course.metric) and not counts_trouble(course.metric)
-    bearing = _OF_LOAD if is_load else 1.0
-    for first, stop in runs:
-        if first and stop - first > 1:
-            lasted = min(1.0, (stop - first) * course.step / (2 * _TOGETHER))
-            # What is often bad says little by being bad again.
-            votes = min(quantile(worse[first:stop], 0.5), _MOST_FACTOR) * lasted / sqrt(len(runs))
-            votes *= bearing * reliability(course.metric, traffic, stop - first)
-            end = times[stop - 1] + course.step
-            yield _Stretch(int(times[first]), int(end), course.step, votes, stop < len(times))
-
-
-def _bridged(runs: Sequence[tuple[int, int]], lull: int) -> list[tuple[int, int]]:
-    joined: list[tuple[int, int]] = []
-    for first, stop in runs:
-        joined.append(
-            (joined.pop()[0] if joined and first - joined[-1][1] <= lull else first, stop)
-        )
-    return joined
-
-
-def _broken(runs: Sequence[tuple[int, int]], resumed: Sequence[int]) -> list[tuple[int, int]]:
-    """Cut where the series pauses, since bad points on both sides say nothing of the pause."""
-    cuts = ([first, *(at for at in resumed if first < at < stop), stop] for first, stop in runs)
-    return [pair for edges in cuts for pair in pairwise(edges)]
-
-
-def _gathered(stretches: Sequence[_Stretch]) -> list[_Stretch]:
-    """Episodes, strongest first. Each takes the stretches that begin while it lasts."""
-    left = sorted(stretches, key=lambda one: one.start)
-    episodes = []
-    while left:
-        starts, ends, steps, weights = np.array(
-            [(one.start, one.end, one.step, one.votes**2) for one in left]
-        ).T
-        totals = np.append(0, np.cumsum(weights))
-        stops = np.searchsorted(starts, starts + np.maximum(steps, _TOGETHER), "right")
-        first = int((totals[stops] - totals[:-1]).argmax())
-        group = np.arange(first, stops[first])
-        if (votes := sqrt(weights[group].sum())) < _LEAST_VOTES:
-            break
-        # It begins with its first weighty stretch, and is over when most of the weight is.
-        opener = left[group[weights[group] >= weights[group].max() / 9][0]]
-        by_end = group[np.argsort(ends[group], kind="stable")]
-        closer = left[by_end[np.searchsorted(np.cumsum(weights[by_end]), 0.6 * votes**2)]]
-        episodes.append(replace(opener, end=closer.end, votes=votes, has_ended=closer.has_ended))
-        is_taken = (starts >= starts[first]) & (starts < closer.end)
-        is_taken[group] = True
-        left = [one for one, taken in zip(left, is_taken, strict=True) if not taken]
-    return episodes
