@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import networkx as nx
+if TYPE_CHECKING:
+    import networkx as nx
 
 ENTITY_TYPES = (
     "Service",
@@ -49,10 +51,16 @@ class KnowledgeGraph:
     def __init__(self, nodes: Iterable[Node], edges: Iterable[Edge]) -> None:
         self.nodes = {node.name: node for node in sorted(nodes, key=lambda node: node.name)}
         self.edges = tuple(sorted(set(edges)))
-        self.network: nx.MultiDiGraph[str] = nx.MultiDiGraph()
-        self.network.add_nodes_from(self.nodes)
+
+    @cached_property
+    def network(self) -> "nx.MultiDiGraph[str]":
+        import networkx as nx  # Every study file loads this module, and few commands need it.
+
+        network: nx.MultiDiGraph[str] = nx.MultiDiGraph()
+        network.add_nodes_from(self.nodes)
         for edge in self.edges:
-            self.network.add_edge(edge.source, edge.target, key=edge.label)
+            network.add_edge(edge.source, edge.target, key=edge.label)
+        return network
 
     def type_of(self, name: str) -> str | None:
         return self.nodes[name].type if name in self.nodes else None

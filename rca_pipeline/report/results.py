@@ -142,7 +142,8 @@ class Results:
         return [f"{one} That confounds their comparison." for one in found]
 
     def _coverage(self) -> list[str]:
-        total = len(self.incidents)
+        # Arrow would import pandas to convert the incidents' times.
+        total = len(self.rows("(SELECT dataset FROM incidents)"))
         planned = [arm.key for dataset, arm in self.study.grid() if dataset == self.dataset]
 
         def arms_where(test: Callable[[Row], object]) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.store.contract import Table
@@ -49,7 +50,8 @@ def add_views(database: Database, files: Mapping[Table, Sequence[Path]]) -> None
 
 
 def _no_rows(database: Database, table: Table) -> str:
-    types = database.from_arrow(table.schema.empty_table()).types
+    # `schema.empty_table()` would import pandas, a seventh of a run that has nothing to do.
+    types = database.from_arrow(pa.Table.from_batches([], table.schema)).types
     nulls = (
         f'NULL::{kind} AS "{name}"' for name, kind in zip(table.schema.names, types, strict=True)
     )

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-import networkx as nx
 import numpy as np
 
 from rca_pipeline.core.attempt import Attempt, Hypothesis
@@ -35,6 +34,8 @@ def baro(case: Case, arm: Arm, session: object = None) -> Attempt:
 @workflow(needs_model=False)
 def pagerank(case: Case, arm: Arm, session: object = None) -> Attempt:
     """A walk along the graph's edges that restarts at entities in proportion to their alerts."""
+    import networkx as nx
+
     restarts = Counter(alert.entity for alert in case.alerts if alert.entity in case.graph.nodes)
     if not restarts:
         return answer_with(case, [])

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice, pairwise
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from rca_pipeline.core.alert import Alert
 from rca_pipeline.core.case import Case
@@ -13,6 +12,9 @@ from rca_pipeline.core.knowledge import Edge
 from rca_pipeline.workflows.graph_text import attributes_text, without_reverses
 from rca_pipeline.workflows.prompting import alerts_text
 from rca_pipeline.workflows.tool_loop import Tool, ToolError
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 MOST_HOPS = 3
 MOST_PATHS = 20
@@ -82,6 +84,8 @@ class _GraphReader:
         return "\n".join(lines)
 
     def near(self, node: str, hops: int) -> str:
+        import networkx as nx
+
         self._require(node)
         if not 1 <= hops <= MOST_HOPS:
             raise ToolError(f"hops must be from 1 to {MOST_HOPS}.")
@@ -96,6 +100,8 @@ class _GraphReader:
         return "\n".join(map(str, nearest_first)) or f"{node} has no edges."
 
     def paths(self, source: str, target: str) -> str:
+        import networkx as nx
+
         self._require(source, target)
         if source == target:
             raise ToolError("source and target must be two different entities.")
@@ -111,6 +117,8 @@ class _GraphReader:
 
     @cached_property
     def _simple(self) -> "nx.DiGraph[str]":
+        import networkx as nx
+
         return nx.DiGraph(self._graph.network)
 
     def _hops(self, path: list[str]) -> Iterator[str]:

@@ -29,7 +29,6 @@ from rca_pipeline_assets.materializing import Launcher
 from rca_pipeline_assets.metadata import describe
 from rca_pipeline_assets.partitions import cells_of, sync_partitions
 from tests.support.cli import query, rca
-from tests.support.needs import ROOT
 from tests.support.recordings import cause, record, write_runs, write_shop
 from tests.support.service import add_a_day, rows, shop
 from tests.support.standin import StandIn, fill
@@ -232,7 +231,8 @@ def test_a_run_with_nothing_to_do_does_not_load_dagster_and_force_rebuilds(
     run(study := write_study(**sections))
     before, calls = Snapshot.of(study).manifests, len(server.requests)
     imported = rca("run", study.file, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "duckdb" in imported and "dagster" not in imported.replace(str(ROOT), "")
+    loaded = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
+    assert loaded & {"duckdb", "dagster", "pandas", "networkx"} == {"duckdb"}
     assert Snapshot.of(study).manifests == before
     run(study, "--force")
     pairs = zip(before, Snapshot.of(study).manifests, strict=True)

@@ -4,7 +4,6 @@ to those that have none."""
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -93,6 +92,8 @@ def _anomalous_at(moment: int, judged: Sequence[_Judged]) -> Iterator[Scored]:
 
 def _ends(case: Case, symptom: str, anomalous: Mapping[str, Scored]) -> Iterator[Scored]:
     """Each scores the largest sum of sizes along a path from the symptom."""
+    import networkx as nx
+
     calls: nx.DiGraph[str] = nx.DiGraph()
     calls.add_node(symptom)
     for source, label, target in case.graph.edges:
