@@ -8,13 +8,7 @@ from math import log, sqrt
 
 import numpy as np
 
-from rca_pipeline.alerts.courses import (
-    SECOND,
-    Course,
-    gap_of,
-    quantile,
-    runs_of,
-)
+from rca_pipeline.alerts.courses import SECOND, Course, gap_of, quantile, runs_of
 from rca_pipeline.alerts.traffic import counts_requests, reliability
 from rca_pipeline.core.metric_names import WAITING, counts_trouble, words
 
