@@ -7,7 +7,8 @@ cells, so a prefix that one has evaluated is the others' without a copy.
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from io import StringIO
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ class Sequence:
 
 class Batch:
     def __init__(self, file: Path, context: int, settings: ModelSettings) -> None:
-        self._llama, facts = load_weights(file, BLOCK, settings)
+        self._llama, facts = load_weights(file, BLOCK, settings, is_batch=True)
         self._block = GPU_BLOCK if facts["gpu_layers"] else BLOCK
         self._can_share = can_rewind(self._llama)
         seats = min(settings.in_flight, llama_cpp.llama_max_parallel_sequences(), BLOCK)
@@ -129,7 +130,9 @@ class Batch:
             contexts = max(1, min(seats, int(free / (self._bytes_a_cell() * context))))
         while contexts:
             settings.n_ctx = contexts * context
-            if opened := llama_cpp.llama_init_from_model(self._llama.model, settings):
+            with redirect_stderr(StringIO()):  # It warns as if the pool were one long context.
+                opened = llama_cpp.llama_init_from_model(self._llama.model, settings)
+            if opened:
                 if contexts < seats:
                     console.print(
                         f"There is memory for {contexts} full contexts, so long requests run "

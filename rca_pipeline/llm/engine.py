@@ -49,10 +49,13 @@ def gpu_layers(asked: int | None) -> int:
 
 
 def load_weights(
-    file: Path, context: int, settings: ModelSettings
+    file: Path, context: int, settings: ModelSettings, *, is_batch: bool = False
 ) -> tuple[llama_cpp.Llama, dict[str, object]]:
     """The loaded model, and how it was loaded, for an attempt's provenance."""
     threads, layers = settings.threads or usable_cores(), gpu_layers(settings.gpu_layers)
+    if (flash := settings.flash_attention) is None:
+        # Without it, each token of a batch pays for the tokens of all other requests.
+        flash = is_batch or bool(layers)
     llama = load_llama(
         file,
         n_ctx=context,
@@ -60,10 +63,16 @@ def load_weights(
         n_threads=threads,
         n_threads_batch=threads,
         n_gpu_layers=layers,
-        flash_attn=True,
+        flash_attn=flash,
+        type_k=getattr(llama_cpp, f"GGML_TYPE_{settings.key_cache.upper()}"),
     )
-    backend = f"llama-cpp-python {llama_cpp.__version__}"
-    return llama, {"backend": backend, "threads": threads, "gpu_layers": layers}
+    return llama, {
+        "backend": f"llama-cpp-python {llama_cpp.__version__}",
+        "threads": threads,
+        "gpu_layers": layers,
+        "flash_attention": flash,
+        "key_cache": settings.key_cache,
+    }
 
 
 def can_rewind(llama: llama_cpp.Llama) -> bool:

@@ -18,7 +18,7 @@ from rca_pipeline.study.shards import shards_of
 
 STUDY_MAX_TOKENS = 2048
 _NO_BEARING_ON_ANSWERS = {
-    *("threads", "gpu_layers", "device", "gguf", "url"),
+    *("threads", "gpu_layers", "flash_attention", "device", "gguf", "url"),
     *("in_flight", "api_key_env", "timeout_seconds", "retries"),
 }
 
@@ -72,6 +72,8 @@ class Model:
         # What is not set is left out, so that calls from before these settings keep their keys.
         if request.thinking is None:
             del asked["thinking"]
+        if self.settings.key_cache != "f16":
+            asked["key_cache"] = self.settings.key_cache
         if isinstance(self.settings, ModelSpec) and self.settings.extra_body:
             asked["extra_body"] = self.settings.extra_body
         return digest(self.description.weights, self.settings.strict, asked)

@@ -71,6 +71,10 @@ class ModelSettings(Spec):
     threads: PositiveInt | None = None
     gpu_layers: int | None = None
     """-1 for all. By default all where there is a GPU to use, and otherwise none."""
+    flash_attention: bool | None = None
+    """By default on, except for one request at a time on a CPU, where it halves the speed."""
+    key_cache: Literal["f16", "q8_0"] = "f16"
+    """What the attention keys of the tokens so far are kept as."""
     device: str = "local"
     """In-process models that name the same device take turns on each machine."""
     in_flight: PositiveInt = 1
@@ -83,7 +87,7 @@ class ModelSpec(ModelSettings):
     file: str | None = None
     """Which GGUF of a hub repository: its name, or a part of it such as `Q4_K_M`."""
     revision: str | None = None
-    precision: Literal["q8_0", "f16"] = "q8_0"
+    precision: Literal["q8_0", "f16", "bf16"] = "q8_0"
     """What safetensors weights are converted to."""
     gguf: Annotated[Path, AfterValidator(_model_file)] | None = None
     url: tuple[str, ...] = ()

@@ -83,6 +83,23 @@ def test_each_workflow_answers_within_tiny_limits(session, workflow):
     assert talking.model.work.reused_tokens > talking.model.work.prompt_tokens * 0.4
 
 
+@pytest.mark.parametrize(
+    ("changes", "is_flash"),
+    [({}, False), ({"in_flight": 2}, True), ({"in_flight": 2, "flash_attention": False}, False)],
+)
+def test_how_attention_ran_is_recorded(session, capsys, changes, is_flash):
+    talking = session(key_cache="q8_0", context=8192, **changes)
+    assert "Rome" in talking.say(QUESTION).content
+    assert talking.provenance["flash_attention"] == is_flash
+    assert "overflow" not in capsys.readouterr().err
+
+
+def test_calls_are_not_shared_between_key_caches(session):
+    for precision in ("f16", "q8_0"):
+        (talking := session(key_cache=precision)).say(QUESTION)
+        assert talking.provenance["key_cache"] == precision
+
+
 def test_damaged_weights_fail_the_sanity_check(session, weights, tmp_path):
     damaged = Path(shutil.copy(weights, tmp_path / "damaged.gguf"))
     for tensor in gguf.GGUFReader(damaged, "r+").tensors:

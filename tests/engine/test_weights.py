@@ -68,7 +68,8 @@ def test_another_architecture_is_refused_with_a_way_out(tmp_path):
         convert(tmp_path, tmp_path / "out.gguf", "f16")
 
 
-def test_llama3_gets_paired_rows_and_stretched_slow_rotations(tmp_path):
+@pytest.mark.parametrize("precision", ["q8_0", "bf16"])
+def test_llama3_gets_paired_rows_and_stretched_slow_rotations(tmp_path, precision):
     scaling = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
     config = {
         **dict.fromkeys(("num_hidden_layers", "num_attention_heads", "vocab_size"), 1),
@@ -86,8 +87,9 @@ def test_llama3_gets_paired_rows_and_stretched_slow_rotations(tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
     rows = np.arange(4, dtype=np.float32).repeat(4).reshape(4, 4)
     save_file({"model.layers.0.self_attn.q_proj.weight": rows}, tmp_path / "model.safetensors")
-    convert(tmp_path, tmp_path / "out.gguf", "q8_0")
-    tensors = {one.name: one.data for one in gguf.GGUFReader(tmp_path / "out.gguf").tensors}
+    convert(tmp_path, tmp_path / "out.gguf", precision)
+    written = gguf.GGUFReader(tmp_path / "out.gguf").tensors
+    tensors = {one.name: gguf.dequantize(one.data, one.tensor_type) for one in written}
     assert tensors["blk.0.attn_q.weight"][:, 0].tolist() == [0, 2, 1, 3]
     assert tensors["rope_freqs.weight"].tolist() == [1, 8]
 
