@@ -15,10 +15,12 @@ import yaml
 import rca_pipeline as rca
 
 SIZES = ("135M", "360M", "1.7B")
+# On a CPU with bfloat16 instructions, these make the largest model about three times as fast.
+SETTINGS = {"precision": "bf16", "flash_attention": False, "key_cache": "q8_0", "max_tokens": 400}
 ARMS = [
     {"workflow": "triage"},
     {"workflow": ["straight-shot", "grounded"], "model": list(SIZES)},
-    {"workflow": "react", "model": "1.7B", "max_steps": 8, "at_limit": "answer"},
+    {"workflow": "react", "model": "1.7B", "max_steps": 4, "at_limit": "answer"},
 ]
 QUERIES = (
     """PIVOT (SELECT arm, n, metric, round(value, 2) AS value FROM accuracy)
@@ -35,7 +37,7 @@ if __name__ == "__main__":
     parser.add_argument("--in-flight", type=int, default=4)
     parser.add_argument("--threads", type=int)
     given = parser.parse_args()
-    settings = {"max_tokens": 400, "in_flight": given.in_flight, "threads": given.threads}
+    settings = SETTINGS | {"in_flight": given.in_flight, "threads": given.threads}
     sections = {
         "datasets": {
             "trainticket": {"format": "nezha", "path": str(given.data.resolve() / "nezha")}
@@ -44,7 +46,7 @@ if __name__ == "__main__":
             one: {"hf": f"HuggingFaceTB/SmolLM2-{one}-Instruct", **settings} for one in SIZES
         },
         "arms": ARMS,
-        "judge": {"model": "1.7B", "sample": 1, "planted": 17},
+        "judge": {"model": "1.7B", "sample": 1, "planted": 17, "max_findings": 2},
     }
     given.folder.mkdir(parents=True, exist_ok=True)
     (file := given.folder / "evaluation.yaml").write_text(yaml.safe_dump(sections))

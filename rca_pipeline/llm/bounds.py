@@ -10,17 +10,18 @@ SHORTEST_BOUND = 60
 LONGEST_BOUND = 1000  # llama-server drops a schema with a much larger one
 MOST_ITEMS = 8
 _SCALAR_CHARACTERS = 12
+_A_SENTENCE = 160
 
 
 def token_limit(schema: Schema, max_tokens: int) -> int:
     """`max_tokens`, or more where that leaves no room for even a terse answer."""
-    return max(max_tokens, _needed(schema, SHORTEST_BOUND))
+    return max(max_tokens, _needed(schema, _terse(max_tokens)))
 
 
 def bounded(schema: Schema, max_tokens: int) -> Schema:
     """The schema with each free string as long as `max_tokens` allows, and no list endless."""
-    fitting = range(LONGEST_BOUND, SHORTEST_BOUND, -20)
-    bound = next((one for one in fitting if _needed(schema, one) <= max_tokens), SHORTEST_BOUND)
+    fitting = range(LONGEST_BOUND, terse := _terse(max_tokens), -20)
+    bound = next((one for one in fitting if _needed(schema, one) <= max_tokens), terse)
     result: Schema = _with_bound(schema, bound)
     return result
 
@@ -28,6 +29,11 @@ def bounded(schema: Schema, max_tokens: int) -> Schema:
 def closing_tokens(schema: Schema) -> int:
     """Enough to finish an answer from any point, by leaving out all that is optional."""
     return _characters(schema, schema, 0) // 2 + 8
+
+
+def _terse(max_tokens: int) -> int:
+    """A pod's name can take the shortest bound, so only a very short turn is held to that."""
+    return max(SHORTEST_BOUND, min(_A_SENTENCE, max_tokens * 2 // 5))
 
 
 def _needed(schema: Schema, bound: int) -> int:

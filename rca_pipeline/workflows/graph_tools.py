@@ -26,13 +26,14 @@ def graph_tools(case: Case) -> list[Tool]:
     node, pair = {"node": _NAME}, {"source": _NAME, "target": _NAME}
     hops = {"hops": {"type": "integer", "minimum": 1, "maximum": MOST_HOPS}}
     traced = " and trace alerts" if "trace" in case.modalities else ""
+    # A small model calls the first, so the most telling comes first.
     return [
-        Tool("node_exists", "whether the graph has this entity", node, reader.exists),
         Tool("node_details", "an entity's type, attributes and alerts", node, reader.details),
         Tool("nodes_of_type", "all entities of one type", {"kind": _NAME}, reader.of_type),
         Tool("edge_details", f"the edges{traced} between two entities", pair, reader.between),
         Tool("neighbourhood", f"the edges within 1 to {MOST_HOPS} hops", node | hops, reader.near),
         Tool("paths", "the paths from one entity to another, shortest first", pair, reader.paths),
+        Tool("node_exists", "whether the graph has this entity", node, reader.exists),
     ]
 
 

@@ -19,6 +19,7 @@ from rca_pipeline.workflows.prompting import render
 
 _TYPES = {"string": str, "integer": int}
 _CONTEXT_TOKENS_A_RESULT_CHARACTER = 4
+_REPEATED = "You have made this call already, and its result is above. Make another, or finish."
 
 
 class ToolError(Exception):
@@ -53,6 +54,7 @@ def use_tools(
     by_name = {tool.name: tool for tool in ([*tools, FINISH] if may_finish else tools)}
     shape = turn_shape(by_name.values())
     record = conversation.record
+    made: list[ToolCall] = []
     while record.steps < max_steps:
         turn: Any = conversation.ask(shape, phase)
         record.steps += 1
@@ -65,7 +67,11 @@ def use_tools(
             record.execution_failures += 1
             result = f"Error: {error}"
         limit = conversation.session.context // _CONTEXT_TOKENS_A_RESULT_CHARACTER
-        conversation.tell(f"Result of {turn.call.name}:\n{capped(result, limit)}", "tool", phase)
+        told = f"Result of {turn.call.name}:\n{capped(result, limit)}"
+        # A result that was set aside to make room is given again.
+        is_repeat = turn.call in made and any(one.content == told for one in conversation.messages)
+        made.append(turn.call)
+        conversation.tell(_REPEATED if is_repeat else told, "tool", phase)
     return False
 
 

@@ -70,6 +70,23 @@ def test_react_sees_the_graph_only_through_tools():
         assert later.chat[: len(earlier.chat)] == earlier.chat
 
 
+def test_a_repeated_call_is_pointed_out():
+    same, other = (call("node_details", node=one) for one in ("pay", "cart"))
+    attempt = run("react", ScriptedModel(same, other, same, call("finish")))
+    told = [one.content for one in attempt.transcript if one.role == "tool"]
+    assert ["made this call already" in one for one in told] == [False, False, True]
+
+
+def test_long_names_in_paths_leave_a_reason_room_for_a_sentence():
+    pod = "checkout-service-" + "5dc8d4f9fd" * 4
+    graph = shop_graph()
+    nodes = [*graph.nodes.values(), replace(graph.nodes["pay-0"], name=pod)]
+    case = replace(shop_case(), graph=KnowledgeGraph(nodes, graph.edges))
+    run("straight-shot", model := ScriptedModel(max_tokens=600), case)
+    fields = model.requests[-1].schema["$defs"]["Alternative"]["properties"]
+    assert fields["justification"]["maxLength"] == 160
+
+
 @pytest.mark.parametrize(
     ("wrong", "help_given"),
     [

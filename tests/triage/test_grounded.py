@@ -22,12 +22,12 @@ CASE = case_of(*ALERTS)
 CART = {
     "location": "cart-1",
     "alert_ids": ["M1"],
-    "reason": "It is busy.",
+    "explanation": "It is busy.",
     "fault_type": "CPU hog",
     "affects": "web",
 }
 WEB = CART | {"location": "web-0", "alert_ids": ["M2"], "fault_type": "memory leak"}
-INVENTING = CART | {"reason": "Alert [M77] shows it."}
+INVENTING = CART | {"explanation": "Alert [M77] shows it."}
 
 
 def answer(*causes):
@@ -88,7 +88,7 @@ def test_findings_go_back_for_one_revision():
 
 
 def test_a_worse_revision_is_rejected_and_an_invented_reason_is_withheld():
-    worse = answer(WEB | {"reason": INVENTING["reason"]}, INVENTING)
+    worse = answer(WEB | {"explanation": INVENTING["explanation"]}, INVENTING)
     attempt, _ = attempt_with(answer(INVENTING, WEB), worse, off=["voting"])
     assert [one.location for one in attempt.hypotheses] == ["cart-1", "web-0"]
     assert (attempt.provenance["revision"], attempt.provenance["reasons_withheld"]) == (
@@ -101,8 +101,8 @@ def test_a_worse_revision_is_rejected_and_an_invented_reason_is_withheld():
 def test_annotators_read_the_reason_that_was_withheld():
     attempt, _ = attempt_with(*[answer(INVENTING, WEB)] * 4)
     (finding,) = audit(CASE, attempt).findings
-    assert (finding.code, finding.rank, finding.quote) == ("RF-01", 1, INVENTING["reason"])
-    assert INVENTING["reason"] in full_text(attempt)
+    assert (finding.code, finding.rank, finding.quote) == ("RF-01", 1, INVENTING["explanation"])
+    assert INVENTING["explanation"] in full_text(attempt)
 
 
 def test_the_shortlist_and_the_guidance_change_the_prompt():
@@ -113,6 +113,11 @@ def test_the_shortlist_and_the_guidance_change_the_prompt():
     assert "queue_depth" not in usual
     assert "looks like CPU hog" in usual
     assert "looks like" not in unguided
+
+
+def test_no_name_is_cut_out_of_a_long_alert():
+    name = "container_cpu_usage_" + "of_a_long_kind_" * 8
+    assert name in prompt(attempt_with(case=case_of(metric("cart-1", name, size=90)))[1][0])
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ class Form:
         fields: dict[str, Any] = {
             "location": one_of((option.suspect.entity,)),
             "alert_ids": (list[alert_id], Field(min_length=1, max_length=MOST_CITED)),
-            "reason": (str, Field(json_schema_extra={"maxLength": LONGEST_REASON})),
+            "explanation": (str, Field(json_schema_extra={"maxLength": LONGEST_REASON})),
             "fault_type": one_of(tuple(sorted(option.suspect.fault_fits))),
         }
         if not self.is_constrained:
@@ -73,7 +73,7 @@ class Form:
         return Hypothesis(
             location=fields["location"],
             fault_type=fields["fault_type"],
-            justification=fields["reason"],
+            justification=fields["explanation"],
             path=option.routes[fields["affects"]] if "affects" in fields else claimed,
             time=min(times, default=self.case.incident.start),
             alert_ids=tuple(dict.fromkeys(fields["alert_ids"])),

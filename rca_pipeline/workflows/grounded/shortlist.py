@@ -6,6 +6,7 @@ from datetime import tzinfo
 
 from rca_pipeline.core.case import Case
 from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.workflows.prompting import alert_line
 from rca_pipeline.workflows.triage.evidence import Clue
 from rca_pipeline.workflows.triage.paths import routes_from
 from rca_pipeline.workflows.triage.ranking import Suspect, diverse, rank
@@ -52,9 +53,10 @@ def _routes(suspect: Suspect, case: Case, most: int | None = None) -> dict[str, 
 
 
 def _line(clue: Clue, entity: str, zone: tzinfo) -> str:
-    line = clue.alert.describe(zone).replace(f" {entity}:", " here:", 1)
-    line = line.replace(f" {entity} ->", " here ->", 1)
+    is_log = clue.alert.modality == "log"
+    line = clue.alert.describe(zone) if is_log else alert_line(clue.alert, zone)
+    line = line.replace(f" {entity}:", " here:", 1).replace(f" {entity} ->", " here ->", 1)
     # The middle goes, because a log line begins with its header and ends with its news.
-    if len(line) > 2 * _HALF_A_LINE:
+    if is_log and len(line) > 2 * _HALF_A_LINE:
         line = f"{line[:_HALF_A_LINE]}...{line[-_HALF_A_LINE:]}"
     return f"{line} (also on {len(clue.agreeing)} more instances)" if clue.agreeing else line
