@@ -82,6 +82,13 @@ def test_hedged_denied_and_true_claims_pass(claim):
     assert audit(CASE, attempt(claim)).findings == ()
 
 
+def test_a_kind_of_trace_alert_is_not_taken_for_a_metric():
+    alerts = [replace(one, kind="slow_network") if one.caller else one for one in CASE.alerts]
+    claim = attempt("{back}-0 has a {memory} metric increasing and a slow_network trace.")
+    assert audit(replace(CASE, alerts=tuple(alerts)), claim).findings == ()
+    assert audit(CASE, claim).found == {"RF-01"}
+
+
 def test_only_what_was_shown_counts_as_given():
     claim = "Its memory rose [M1]."
     shown = says("tool", "[M1] {memory} up")
