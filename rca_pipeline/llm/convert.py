@@ -43,6 +43,8 @@ def convert(folder: Path, target: Path, precision: str) -> None:
         if count := heads.get(name.split(".")[-2]):
             weights = _interleaved(weights, count)
         kind = gguf.GGMLQuantizationType[precision.upper() if weights.ndim > 1 else "F32"]
+        if kind.name == "Q4_0" and len(weights) == config["vocab_size"]:
+            kind = gguf.GGMLQuantizationType.Q8_0  # Rounding here goes straight into the logits.
         if weights.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0]:
             kind = gguf.GGMLQuantizationType.F16
         known_as = names.get_name(name, try_suffixes=(".weight", ".bias"))

@@ -87,7 +87,7 @@ class ModelSpec(ModelSettings):
     file: str | None = None
     """Which GGUF of a hub repository: its name, or a part of it such as `Q4_K_M`."""
     revision: str | None = None
-    precision: Literal["q8_0", "f16", "bf16"] = "q8_0"
+    precision: Literal["q8_0", "q4_0", "f16", "bf16"] = "q8_0"
     """What safetensors weights are converted to."""
     gguf: Annotated[Path, AfterValidator(_model_file)] | None = None
     url: tuple[str, ...] = ()

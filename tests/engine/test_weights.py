@@ -68,27 +68,41 @@ def test_another_architecture_is_refused_with_a_way_out(tmp_path):
         convert(tmp_path, tmp_path / "out.gguf", "f16")
 
 
-@pytest.mark.parametrize("precision", ["q8_0", "bf16"])
-def test_llama3_gets_paired_rows_and_stretched_slow_rotations(tmp_path, precision):
-    scaling = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+def _converted(folder, weights, precision, width, **settings):
     config = {
         **dict.fromkeys(("num_hidden_layers", "num_attention_heads", "vocab_size"), 1),
-        **dict.fromkeys(("hidden_size", "intermediate_size", "max_position_embeddings"), 4),
+        **dict.fromkeys(("hidden_size", "intermediate_size", "max_position_embeddings"), width),
         "model_type": "llama",
         "rms_norm_eps": 1e-5,
-        "rope_scaling": scaling | {"original_max_position_embeddings": 100},
     }
     tokenizer = {
         "pre_tokenizer": {"type": "ByteLevel"},
         "model": {"vocab": {"a": 0}, "merges": ["a a"]},
         "added_tokens": [],
     }
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "config.json").write_text(json.dumps(config | settings))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    save_file(weights, folder / "model.safetensors")
+    convert(folder, folder / "out.gguf", precision)
+    return gguf.GGUFReader(folder / "out.gguf").tensors
+
+
+def test_four_bit_weights_keep_their_embeddings_at_eight(tmp_path):
+    weights = {
+        "model.embed_tokens.weight": np.ones((1, 32), np.float32),
+        "model.layers.0.mlp.up_proj.weight": np.ones((32, 32), np.float32),
+    }
+    kinds = {one.name: one.tensor_type.name for one in _converted(tmp_path, weights, "q4_0", 32)}
+    assert kinds == {"token_embd.weight": "Q8_0", "blk.0.ffn_up.weight": "Q4_0"}
+
+
+@pytest.mark.parametrize("precision", ["q8_0", "bf16"])
+def test_llama3_gets_paired_rows_and_stretched_slow_rotations(tmp_path, precision):
+    scaling = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+    scaling["original_max_position_embeddings"] = 100
     rows = np.arange(4, dtype=np.float32).repeat(4).reshape(4, 4)
-    save_file({"model.layers.0.self_attn.q_proj.weight": rows}, tmp_path / "model.safetensors")
-    convert(tmp_path, tmp_path / "out.gguf", precision)
-    written = gguf.GGUFReader(tmp_path / "out.gguf").tensors
+    weights = {"model.layers.0.self_attn.q_proj.weight": rows}
+    written = _converted(tmp_path, weights, precision, 4, rope_scaling=scaling)
     tensors = {one.name: gguf.dequantize(one.data, one.tensor_type) for one in written}
     assert tensors["blk.0.attn_q.weight"][:, 0].tolist() == [0, 2, 1, 3]
     assert tensors["rope_freqs.weight"].tolist() == [1, 8]
