@@ -1,6 +1,6 @@
 """The three sizes of SmolLM2 beside triage on TrainTicket, and the largest as a judge.
 
-    python benchmarks/evaluation.py DATA FOLDER [--incidents 30] [--in-flight 4] [--threads N]
+    python benchmarks/evaluation.py DATA FOLDER [--sizes 1.7B] [--parts grounded judge]
 
 DATA holds `nezha`. It takes hours on two cores. Model calls are cached in FOLDER, so a stopped run
 goes on where it was, and `rca show FOLDER/evaluation.yaml` prints the transcripts.
@@ -14,42 +14,54 @@ import yaml
 
 import rca_pipeline as rca
 
-SIZES = ("135M", "360M", "1.7B")
-# On a CPU with bfloat16 instructions, these make the largest model about three times as fast.
-SETTINGS = {"precision": "bf16", "flash_attention": False, "key_cache": "q8_0", "max_tokens": 400}
-ARMS = [
-    {"workflow": "triage"},
-    {"workflow": ["straight-shot", "grounded"], "model": list(SIZES)},
-    {"workflow": "react", "model": "1.7B", "max_steps": 4, "at_limit": "answer"},
-]
+PRECISIONS = {"135M": "q8_0", "360M": "q8_0", "1.7B": "q4_0"}
+SIZES = tuple(PRECISIONS)
+LARGEST = SIZES[-1]
+PARTS = ("straight-shot", "grounded", "react", "judge")
+REACT = {"workflow": "react", "model": LARGEST, "max_steps": 4, "at_limit": "answer"}
+JUDGE = {"model": LARGEST, "sample": 1, "planted": 17, "max_findings": 2}
 QUERIES = (
     """PIVOT (SELECT arm, n, metric, round(value, 2) AS value FROM accuracy)
-    ON metric IN ('LA@1', 'LA@3', 'TA@1', 'HA@1') USING first(value) ORDER BY arm""",
-    "SELECT arm, status, count(*) AS attempts FROM attempts GROUP BY ALL ORDER BY ALL",
-    "FROM annotator_quality",
+    ON metric IN ('LA@1', 'LA@3', 'TA@1', 'HA@1', 'PA@3') USING first(value) ORDER BY arm""",
+    "SELECT arm, value, low, high FROM accuracy WHERE metric = 'LA@1' ORDER BY arm",
+    """SELECT arm, count(*) FILTER (status = 'ok') AS answered,
+        round(avg(prompt_tokens)) AS prompt_tokens, round(avg(completion_tokens)) AS written,
+        sum((provenance ->> 'replies_cut_off')::INT) AS replies_cut_off
+    FROM attempts GROUP BY arm ORDER BY arm""",
+    """PIVOT (SELECT DISTINCT arm, incident, code FROM findings WHERE annotator = 'auditor')
+    ON code USING count(incident) ORDER BY arm""",
+    "FROM annotator_quality WHERE annotator <> 'auditor'",
 )
+
+
+def study(given: argparse.Namespace) -> dict[str, object]:
+    settings = {"max_tokens": 400, "in_flight": given.in_flight, "threads": given.threads}
+    arms = [{"workflow": one, "model": given.sizes} for one in PARTS[:2] if one in given.parts]
+    return {
+        "datasets": {
+            "trainticket": {"format": "nezha", "path": str(given.data.resolve() / "nezha")}
+        },
+        "models": {
+            size: {"hf": f"HuggingFaceTB/SmolLM2-{size}-Instruct", "precision": kind, **settings}
+            for size, kind in PRECISIONS.items()
+        },
+        "arms": [{"workflow": "triage"}, *arms, *([REACT] if "react" in given.parts else [])],
+        **({"judge": JUDGE} if "judge" in given.parts else {}),
+    }
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--incidents", type=int, default=30)
     parser.add_argument("--in-flight", type=int, default=4)
     parser.add_argument("--threads", type=int)
     given = parser.parse_args()
-    settings = SETTINGS | {"in_flight": given.in_flight, "threads": given.threads}
-    sections = {
-        "datasets": {
-            "trainticket": {"format": "nezha", "path": str(given.data.resolve() / "nezha")}
-        },
-        "models": {
-            one: {"hf": f"HuggingFaceTB/SmolLM2-{one}-Instruct", **settings} for one in SIZES
-        },
-        "arms": ARMS,
-        "judge": {"model": "1.7B", "sample": 1, "planted": 17, "max_findings": 2},
-    }
     given.folder.mkdir(parents=True, exist_ok=True)
-    (file := given.folder / "evaluation.yaml").write_text(yaml.safe_dump(sections))
+    (file := given.folder / "evaluation.yaml").write_text(yaml.safe_dump(study(given)))
     results = rca.run(file, limit=given.incidents)
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200):
         for query in QUERIES:
