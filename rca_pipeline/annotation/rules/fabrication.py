@@ -75,7 +75,7 @@ def _cites_an_alert(reading: Reading, text: str, evidence: Dossier) -> bool:
     if not reading.name:
         is_plain = not _OTHER_SOURCE.search(text) and not _INFERRED.search(text)
         return bool(reading.direction and _METRIC_WORD.search(text)) and is_plain
-    # Fault types, entities, kinds of alert and words from a log line are often written like metrics.
+    # Fault types, entities, kinds of alert and words from a log line often look like metrics.
     is_something_else = (
         slug(reading.name) in (slug(fault.name) for fault in evidence.case.facts.fault_types)
         or evidence.entities.named_in(reading.name)
