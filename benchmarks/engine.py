@@ -195,6 +195,7 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, help="for both sides; by default each picks its own")
     parser.add_argument("--in-flight", type=int, default=1)
     parser.add_argument("--max-tokens", type=int, default=150)
+    parser.add_argument("--key-cache", default="f16", help="ours only")
     parser.add_argument("--gguf", type=Path, help="in place of SmolLM2-135M")
     given = parser.parse_args()
     smol = ModelSpec(
@@ -204,6 +205,7 @@ if __name__ == "__main__":
         context=given.context,
         max_tokens=given.max_tokens,
         threads=given.threads,
+        key_cache=given.key_cache,
     )
     study = load_study(given.study)
     found = [case for case in read_cases(Snapshot.of(study, given.dataset)) if case.alerts]

@@ -35,7 +35,7 @@ QUERIES = (
 
 
 def study(given: argparse.Namespace) -> dict[str, object]:
-    settings = {"max_tokens": 400, "in_flight": given.in_flight, "threads": given.threads}
+    settings = {"max_tokens": 400, "key_cache": "q8_0", "flash_attention": False, **given.settings}
     arms = [{"workflow": one, "model": given.sizes} for one in PARTS[:2] if one in given.parts]
     return {
         "datasets": {
@@ -57,8 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--incidents", type=int, default=30)
-    parser.add_argument("--in-flight", type=int, default=4)
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--settings", type=yaml.safe_load, default={}, help="as {in_flight: 4}")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     (file := given.folder / "evaluation.yaml").write_text(yaml.safe_dump(study(given)))
