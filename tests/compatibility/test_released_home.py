@@ -28,6 +28,15 @@ found = {view: database.sql(f"FROM {view}") for view in views}
 views = {view: (rows.columns, sorted(map(repr, rows.fetchall()))) for view, rows in found.items()}
 open("views.json", "w").write(json.dumps(views))
 """
+# None of our prompts is in these calls, so a change to ours gives no reason to repeat them.
+OWN_WORDS = """
+from rca_pipeline.llm.session import Message
+from doubt import run as doubt
+
+def run(case, arm, session):
+    session.say([Message(role="user", content=f"In my own words: {case.incident.id}")])
+    return doubt(case, arm, session)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +55,9 @@ def recipe(release, page):
 
 def test_a_released_home_opens_whole_and_its_calls_are_not_repeated(release, tmp_path, monkeypatch):
     with StandIn(answer) as server:
-        files = {"doubt.py": recipe(release, "workflows.md")}
+        files = {"doubt.py": recipe(release, "workflows.md"), "own.py": OWN_WORDS}
         arms = [{"workflow": ["straight-shot", "react", "doubt:run"], "model": "m", "max_steps": 2}]
+        arms += [{"workflow": "own:run", "model": "m"}]
         arms += [{"workflow": "triage"}, {"recorded": "shop/results"}]
         judge = {"model": "m", "sample": 2, "planted": 1}
         study = write_study(tmp_path, files, models={"m": server.model()}, arms=arms, judge=judge)
@@ -65,11 +75,13 @@ def test_a_released_home_opens_whole_and_its_calls_are_not_repeated(release, tmp
                 found = database.table(view).select(", ".join(f'"{one}"' for one in columns))
                 assert sorted(map(repr, found.fetchall())) == rows, view
 
-        assert len(server.requests) > 20
+        released = [one["messages"] for one in server.requests]
+        assert len(released) > 20
+        assert any(one[0]["content"].startswith("In my own words") for one in released)
         server.requests.clear()
         monkeypatch.chdir(tmp_path)
         exec(recipe(release, "architecture.md"), {})
-        assert server.requests == []
+        assert [one for one in server.requests if one["messages"] in released] == []
         assert set(rca.results(study).status()["state"]) == {"done"}
         doubted = rca.results(study).attempts("shop", "doubt-run-m-steps-2")
         assert {one.status for one in doubted} == {"ok"}
