@@ -1,5 +1,6 @@
 """Finding a model's GGUF file: at a path, on the Hugging Face hub, or by converting it once."""
 
+import fnmatch
 import os
 from pathlib import Path
 
@@ -105,23 +106,26 @@ def _fetch(spec: ModelSpec, converted: Path) -> Path:
 
 
 def _download(spec: ModelSpec, converted: Path) -> Path:
-    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files
 
     from rca_pipeline.llm.convert import convert, read_config
 
-    def download(*patterns: str) -> Path:
-        repository = str(spec.hf)
-        return Path(
-            snapshot_download(repository, revision=spec.revision, allow_patterns=[*patterns])
-        )
+    def download(*names: str) -> Path:
+        """By file, since a snapshot is listed by commit, which some mirrors of the hub refuse."""
+        files = [hf_hub_download(str(spec.hf), name, revision=spec.revision) for name in names]
+        return Path(files[0])
 
     names = list_repo_files(str(spec.hf), revision=spec.revision)
     ggufs = [name for name in names if name.endswith(".gguf")]
     if ggufs or spec.file:
-        shards = choose_gguf(spec, ggufs)
-        return download(*shards) / shards[0]
-    read_config(download("config.json"))  # Refuse what cannot be converted before the big download.
-    folder = download(*_CONVERSION_INPUTS)
+        return download(*choose_gguf(spec, ggufs))
+    if "config.json" not in names:
+        problem = "cannot be converted: it has no config.json"
+        remedy = "Set hf to a repository with GGUF files of this model, or gguf to such a file."
+        raise ModelSetupError(problem, place=f"hf: {spec.hf}", remedy=remedy)
+    folder = download("config.json").parent
+    read_config(folder)  # Refuse what cannot be converted before the big download.
+    download(*(name for wanted in _CONVERSION_INPUTS for name in fnmatch.filter(names, wanted)))
     console.print(f"Converting {spec.hf} to GGUF ({spec.precision}), once.")
     with replacing(converted) as aside:
         convert(folder, aside, spec.precision)

@@ -27,20 +27,40 @@ def test_a_gguf_is_chosen_by_part_of_its_name():
             choose_gguf(ModelSpec(hf="a/b", file=file), FILES)
 
 
-@pytest.mark.slow
-def test_a_gguf_from_the_hub_is_fetched_once(tmp_path, monkeypatch):
+def _mirror(folder, monkeypatch, files):
+    """Serves files by name and no snapshots. Returns the names asked for, as they come."""
     fetched = []
 
-    def download(repository, revision, allow_patterns):
-        fetched.extend(allow_patterns)
-        (tmp_path / allow_patterns[0]).touch()
-        return str(tmp_path)
+    def download(repository, name, revision):
+        fetched.append(name)
+        (folder / name).write_text(files[name])
+        return str(folder / name)
 
-    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: ["README.md", *FILES])
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    spec = ModelSpec(hf="a/b", file="Q4_K_M")
-    assert find_weights(spec) == find_weights(spec) == tmp_path / FILES[0]
-    assert fetched == FILES[:1]
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: ["README.md", *files])
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
+    return fetched
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "shards"), [("Q4_K_M", FILES[:1]), ("Q8_0", FILES[1:])])
+def test_a_gguf_from_the_hub_is_fetched_once(tmp_path, monkeypatch, file, shards):
+    fetched = _mirror(tmp_path, monkeypatch, dict.fromkeys(FILES, ""))
+    spec = ModelSpec(hf="a/b", file=file)
+    assert find_weights(spec) == find_weights(spec) == tmp_path / shards[0]
+    assert fetched == shards
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("config", "problem"),
+    [({}, "no config"), ({"config.json": '{"model_type": "qwen3"}'}, "qwen3")],
+)
+def test_weights_that_cannot_be_converted_are_not_fetched(tmp_path, monkeypatch, config, problem):
+    fetched = _mirror(tmp_path, monkeypatch, {"model.safetensors": "", **config})
+    with pytest.raises(UserError, match=rf"{problem}.*GGUF"):
+        find_weights(ModelSpec(hf="a/b"))
+    assert fetched == list(config)
 
 
 def test_the_digest_covers_every_shard_and_not_the_name(tmp_path):
