@@ -8,16 +8,19 @@ INSTALLED := .venv/.installed
 CUDA := $(shell command -v nvcc > /dev/null && nvidia-smi -L 2> /dev/null | grep -c '^GPU' | grep -v '^0$$')
 METAL := $(filter Darwin-arm64,$(shell uname -s)-$(shell uname -m))
 GPU_FLAGS := $(if $(CUDA),-DGGML_CUDA=on -DCMAKE_CUDA_ARCHITECTURES=native,$(if $(METAL),-DGGML_METAL=on))
-export CMAKE_ARGS ?= -DLLAVA_BUILD=off $(GPU_FLAGS)
+# GCC 12 takes llama.cpp's set-up of Intel's AMX tiles for dead stores, and the first prompt crashes.
+AMX := $(shell grep -qs amx_int8 /proc/cpuinfo && $(CXX) -v 2>&1 | grep '^gcc version')
+MACHINE_FLAGS := $(strip $(GPU_FLAGS) $(if $(AMX),-DCMAKE_CXX_FLAGS='-fno-tree-dse -fno-dse'))
+export CMAKE_ARGS ?= -DLLAVA_BUILD=off $(MACHINE_FLAGS)
 
 install: $(INSTALLED)
 
 # pip compiles llama.cpp once, in about eight minutes, and keeps the wheel in its cache. The cache
-# ignores CMAKE_ARGS, so a GPU build goes without it.
+# ignores CMAKE_ARGS, so a build with flags for this machine goes without it.
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]" \
-		$(if $(GPU_FLAGS),--no-cache-dir)
+		$(if $(MACHINE_FLAGS),--no-cache-dir)
 	touch $@
 
 demo: install
