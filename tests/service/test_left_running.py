@@ -13,6 +13,7 @@ import psutil
 import pytest
 import typer
 import yaml
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 
 from rca_pipeline.pipeline.cells import Cell
@@ -156,11 +157,20 @@ def test_the_address_of_a_report_that_is_not_there_yet_says_how_to_get_one(tmp_p
 
 
 def test_re_execute_is_not_offered_for_a_run_of_the_command_line(site, browser):
+    def says_why():
+        """Hovers anew each time, as a page that is still loading moves or redraws the button."""
+        browser.mouse.move(0, 0)
+        with suppress(PlaywrightError, AssertionError):
+            button.hover(force=True)
+            expect(reason).to_be_visible(timeout=5_000)
+            return True
+        return False
+
     browser.goto(f"{site.ui.url}/runs/{site.ui.run_records()[0]['id']}")
     button = browser.get_by_role("button", name=re.compile("Re-execute all"))
+    reason = browser.get_by_text(re.compile("rca_run.* is not available")).first
+    eventually(says_why, PATIENCE_MS / 1000)
     expect(button).to_be_disabled()
-    button.hover(force=True)
-    expect(browser.get_by_text(re.compile("rca_run.* is not available")).first).to_be_visible()
 
 
 def test_each_kind_of_change_marks_what_rca_status_finds_stale(site, browser):
