@@ -23,10 +23,10 @@ _PRE_TOKENIZERS = {
 def read_config(folder: Path) -> dict[str, Any]:
     config = _read_json(folder / "config.json")
     if config.get("model_type") != "llama":
-        raise _unconvertible(folder, f"its architecture is {config.get('model_type')}, not llama")
+        raise unconvertible(folder, f"its architecture is {config.get('model_type')}, not llama")
     kind = _rope(config).get("rope_type") or _rope(config).get("type") or "default"
     if kind not in ("default", "llama3"):
-        raise _unconvertible(folder, f"it scales positions by the rule '{kind}'")
+        raise unconvertible(folder, f"it scales positions by the rule '{kind}'")
     return config
 
 
@@ -49,7 +49,7 @@ def convert(folder: Path, target: Path, precision: str) -> None:
             kind = gguf.GGMLQuantizationType.F16
         known_as = names.get_name(name, try_suffixes=(".weight", ".bias"))
         if known_as is None:
-            raise _unconvertible(folder, f"its tensor {name} has no place in a Llama model")
+            raise unconvertible(folder, f"its tensor {name} has no place in a Llama model")
         writer.add_tensor(known_as, gguf.quantize(weights, kind), raw_dtype=kind)
     if _rope(config).get("rope_type") == "llama3":
         writer.add_tensor("rope_freqs.weight", _llama3_rope_factors(config))
@@ -78,7 +78,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]
     first = tokenizer.get("pre_tokenizer") or {}
     steps = tuple(step.get("type") for step in first.get("pretokenizers", [first]))
     if steps not in _PRE_TOKENIZERS:
-        raise _unconvertible(folder, "its tokenizer is not a known byte-level BPE")
+        raise unconvertible(folder, "its tokenizer is not a known byte-level BPE")
     size = config["vocab_size"]
     tokens, types = [f"[PAD{index}]" for index in range(size)], [gguf.TokenType.UNUSED] * size
     for text, index in tokenizer["model"]["vocab"].items():
@@ -98,7 +98,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]
 def _tensors(folder: Path) -> Iterator[tuple[str, Weights]]:
     files = sorted(folder.glob("model*.safetensors"))
     if not files:
-        raise _unconvertible(folder, "it has no safetensors weights")
+        raise unconvertible(folder, "it has no safetensors weights")
     for file in files:
         tensors = dict(deserialize(file.read_bytes()))  # type: ignore[no-untyped-call]
         for name, tensor in sorted(tensors.items()):
@@ -107,7 +107,7 @@ def _tensors(folder: Path) -> Iterator[tuple[str, Weights]]:
             elif tensor["dtype"] in ("F16", "F32"):
                 flat = np.frombuffer(tensor["data"], "<f2" if tensor["dtype"] == "F16" else "<f4")
             else:
-                raise _unconvertible(folder, f"its tensor {name} is of type {tensor['dtype']}")
+                raise unconvertible(folder, f"its tensor {name} is of type {tensor['dtype']}")
             yield name, flat.astype(np.float32).reshape(tensor["shape"])
 
 
@@ -141,10 +141,10 @@ def _head_size(config: dict[str, Any]) -> int:
 
 def _read_json(file: Path) -> dict[str, Any]:
     if not file.is_file():
-        raise _unconvertible(file.parent, f"it has no {file.name}")
+        raise unconvertible(file.parent, f"it has no {file.name}")
     return dict(json.loads(file.read_bytes()))
 
 
-def _unconvertible(folder: Path, reason: str) -> ModelSetupError:
+def unconvertible(source: Path | str, reason: str) -> ModelSetupError:
     remedy = "Set hf to a repository with GGUF files of this model, or gguf to such a file."
-    return ModelSetupError(f"cannot be converted: {reason}", file=folder, remedy=remedy)
+    return ModelSetupError(f"cannot be converted: {reason}", file=source, remedy=remedy)

@@ -108,7 +108,7 @@ def _fetch(spec: ModelSpec, converted: Path) -> Path:
 def _download(spec: ModelSpec, converted: Path) -> Path:
     from huggingface_hub import hf_hub_download, list_repo_files
 
-    from rca_pipeline.llm.convert import convert, read_config
+    from rca_pipeline.llm.convert import convert, read_config, unconvertible
 
     def download(*names: str) -> Path:
         """By file, since a snapshot is listed by commit, which some mirrors of the hub refuse."""
@@ -120,9 +120,7 @@ def _download(spec: ModelSpec, converted: Path) -> Path:
     if ggufs or spec.file:
         return download(*choose_gguf(spec, ggufs))
     if "config.json" not in names:
-        problem = "cannot be converted: it has no config.json"
-        remedy = "Set hf to a repository with GGUF files of this model, or gguf to such a file."
-        raise ModelSetupError(problem, place=f"hf: {spec.hf}", remedy=remedy)
+        raise unconvertible(f"hf: {spec.hf}", "it has no config.json")
     folder = download("config.json").parent
     read_config(folder)  # Refuse what cannot be converted before the big download.
     download(*(name for wanted in _CONVERSION_INPUTS for name in fnmatch.filter(names, wanted)))
