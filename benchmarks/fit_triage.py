@@ -29,12 +29,13 @@ SURE = 0.8
 FOR, AGAINST, EITHER = (0, None), (None, 0), (None, None)
 CLUE_FEATURES = {
     **dict.fromkeys(("sure_record", "large", "repeated", "explains"), FOR),
-    **dict.fromkeys(("brief", "outward", "side", "indirect", "common", "chronic", "late"), AGAINST),
+    **dict.fromkeys(("brief", "outward", "side", "common", "chronic", "late"), AGAINST),
     **dict.fromkeys(("relayed", "unrelated", "astray", "misplaced"), AGAINST),
+    "indirect": (None, -0.1),  # Between the two ends of a slow link, a tie goes to the callee.
 }
 INCIDENT_FEATURES = {
     "constant": EITHER,
-    **dict.fromkeys(("sure", "large", "effect", "noticed"), FOR),
+    **dict.fromkeys(("sure", "large", "effect", "felt", "noticed"), FOR),
     **dict.fromkeys(("side", "load", "brief"), AGAINST),
 }
 _SHRINKAGE = 0.003
@@ -72,7 +73,7 @@ def example_of(labelled: Labelled) -> Example:
 
 def fit(examples: Sequence[Example]) -> Model:
     ranker = _fit_ranker([example for example in examples if example.is_fault and example.clues])
-    return replace(ranker, incident=_fit_incident([e for e in examples if e.clues]))
+    return replace(ranker, incident=_fit_incident([e for e in examples if e.clues and e.seen]))
 
 
 def _fit_ranker(examples: Sequence[Example]) -> Model:

@@ -50,7 +50,8 @@ class Norm(NamedTuple):
     """The usual value, or the usual share."""
     below: float = 0.0
     above: float = 0.0
-    """One deviation down and up. For a share, `above` is its variance over a coin's."""
+    """One deviation down and up. For a share, `below` is 1 if all its hits came in one burst, and
+    `above` is its variance over a coin's."""
     bounds: tuple[float, ...] = ()
     """Values at which the series passes between usual and unusual."""
 

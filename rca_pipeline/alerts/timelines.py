@@ -22,7 +22,7 @@ SECOND = 1_000_000
 _WARM_UP = 60 * SECOND
 _MISSED_POINTS = 4
 """So many in a row are a gap, and no accident of sampling."""
-FULL_MARKS = (1.0, 100.0)
+FULL_MARKS, NEARLY_FULL = (1.0, 100.0), 0.95
 # Amounts too small to matter: of all requests, of what the metric usually is on other entities,
 # and, where that is 0, of the most that it reaches.
 _OF_REQUESTS, _OF_PEERS, _OF_PEAK = 0.005, 0.1, 0.05
@@ -58,8 +58,8 @@ class Timeline:
         top = float(self.values.max())
         is_share = top in FULL_MARKS and self.meaning.quantity in ("availability", "unknown")
         is_share &= self.meaning.bad != "up"
-        rests = is_share and (self.values[0] >= 0.95 * top or quantile(self.values, 0.5) == top)
-        return top if rests else 0.0
+        rests = self.values[0] >= NEARLY_FULL * top or quantile(self.values, 0.5) == top
+        return top if is_share and rests else 0.0
 
     @cached_property
     def grain(self) -> float:

@@ -8,6 +8,8 @@ from rca_pipeline.core.meaning import UNKNOWN, Meaning
 
 Modality = Literal["log", "metric", "trace"]
 MODALITIES: tuple[Modality, ...] = get_args(Modality)
+ANY_LINE = "any line"
+"""The signal of an alert that all of an entity's lines stopped."""
 _PLAIN_KINDS = {
     "up": "rose",
     "down": "fell",

@@ -4,6 +4,7 @@ from rca_pipeline.meaning.series import is_worth_fetching, meaning_of, read_mean
 from rca_pipeline.meaning.vocabulary import (
     TROUBLE,
     about_another,
+    is_address,
     is_trouble,
     mechanism_called,
     mechanism_in,
@@ -14,6 +15,7 @@ from rca_pipeline.meaning.vocabulary import (
 __all__ = [
     "TROUBLE",
     "about_another",
+    "is_address",
     "is_trouble",
     "is_worth_fetching",
     "meaning_of",

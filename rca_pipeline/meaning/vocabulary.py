@@ -72,6 +72,11 @@ def says(section: str, text: str) -> bool:
     return bool(re.search(_WORDS[section], text))
 
 
+def is_address(name: str) -> bool:
+    """Whether it is a host name or an IP address, as opposed to the name of a service."""
+    return says("address", name.casefold())
+
+
 def is_trouble(line: str) -> bool:
     """Whether a log line, or its level, tells of something that went wrong."""
     return says("trouble", line.casefold())

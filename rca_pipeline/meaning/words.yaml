@@ -93,6 +93,9 @@ trouble: 'error|errno|fail|exception|fatal|panic|critical|severe'
 # A log line that tells of another party's trouble, beside those of `dependency_down`.
 another: 'downstream|upstream|remote (reset|host|service)|call(ing)? to|dependency'
 
+# A name that is only where a call was sent.
+address: '^(https?://)?(\d+(\.\d+){3}|([\w-]+\.)+(com|net|org|io|cloud|internal|local|svc))(?![a-z\d])'
+
 # The mechanism that a log line names.
 lines:
   memory: 'out of memory|\boom|heap space|cannot allocate memory|maxmemory|gc overhead limit|memory (limit|alarm)'

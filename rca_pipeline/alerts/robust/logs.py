@@ -20,7 +20,7 @@ from rca_pipeline.alerts.templates import (
     mine,
 )
 from rca_pipeline.alerts.windows import Window
-from rca_pipeline.core.alert import Alert
+from rca_pipeline.core.alert import ANY_LINE, Alert
 from rca_pipeline.meaning import is_trouble
 from rca_pipeline.store.contract import INTEGER, TEXT
 from rca_pipeline.store.database import Database
@@ -54,7 +54,7 @@ _EVENTS = f"""
     UNION ALL BY NAME
     SELECT slot, time, kind AS measure, entity, signal, 'all lines' AS among FROM known
     UNION ALL BY NAME
-    SELECT slot, time, 'step' AS measure, entity, 'any line' AS signal, 'all lines' AS among
+    SELECT slot, time, 'step' AS measure, entity, '{ANY_LINE}' AS signal, 'all lines' AS among
     FROM known WHERE trace IS NULL
     UNION ALL BY NAME
     SELECT slot, time, '{TRIALS}' AS measure, among FROM steps

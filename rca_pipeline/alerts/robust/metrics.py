@@ -15,6 +15,7 @@ from rca_pipeline.alerts.batches import by_slot, find_all_hosts
 from rca_pipeline.alerts.robust.merging import merge
 from rca_pipeline.alerts.timelines import (
     FULL_MARKS,
+    NEARLY_FULL,
     SECOND,
     Timeline,
     Values,
@@ -55,8 +56,8 @@ def norm_of(points: int, *levels: float, swings: tuple[float, float] | None = No
     Its bounds are the levels that it often swings to, and twice as far as its widest spikes.
     """
     least, median, most = levels[0], levels[3], levels[-1]
-    # A share of successes that rests at its full mark has no wobble to allow for.
-    is_full = median == most and most in FULL_MARKS
+    # A share of successes that rests at or near its full mark has no wobble to allow for.
+    is_full = most in FULL_MARKS and median >= NEARLY_FULL * most
     floor = abs(median) * (0.001 if is_full else 0.01 + 0.1 / points)
 
     def deviation(body: float, tail: float, extreme: float) -> float:
@@ -123,10 +124,11 @@ def excursion(timeline: Timeline, norms: Norms, window: Window, least_size: floa
         return None
     # A new instance has had less time to fill its memory and caches.
     may_fall = timeline.is_worse_low or not timeline.forerunner
+    may_rise = (timeline.meaning.quantity, timeline.meaning.bad) != ("availability", "down")
     found = [
         alert
         for side, norm in zip((-1, 1), expected(timeline, norms, window) or (), strict=False)
-        if (side > 0 or may_fall)
+        if (may_rise if side > 0 else may_fall)
         and (alert := _departure(timeline, norm, side, window, least_size))
     ]
     return max(found, key=lambda alert: alert.count * (alert.size or 0), default=None)

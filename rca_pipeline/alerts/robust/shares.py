@@ -100,7 +100,8 @@ def fit_shares(tallies: Mapping[Series, Tally]) -> Norms:
         beside = trials.counts[trials.buckets.searchsorted(found.buckets)]
         scatter = float(hits @ (hits - 2 * share * beside)) + share**2 * squares[pool]
         clumping = scatter / (total * share * (1 - share)) if share < 1 else 1.0
-        norms[series] = Norm(int(hits.sum()), share, above=max(clumping, 1.0))
+        is_one_burst = found.buckets[-1] - found.buckets[0] < 2
+        norms[series] = Norm(int(hits.sum()), share, float(is_one_burst), max(clumping, 1.0))
     return norms
 
 
@@ -119,9 +120,7 @@ class Shares:
         """Series of trouble that grew for a while, in share and in number. The share alone also
         grows when a sampler keeps fewer of the healthy records."""
         for shift in self._growing(measure, self._usual_trouble, _RISE):
-            trials = self.norms.get(_trials_of(shift.series), Norm(0))
-            buckets = shift.last_bucket - bucket_of(shift.onset) + 1
-            usual = self.norms.get(shift.series, Norm(0)).center * trials.center * buckets
+            usual = self._usual_number(shift)
             if shift.hits >= 2 * usual + 4 * sqrt(usual):
                 yield shift
 
@@ -130,12 +129,14 @@ class Shares:
         return self._growing(measure, self._usual, _APPEARANCE)
 
     def falls(self, measure: str) -> Iterator[Shift]:
-        """Series that all but stopped, for a while, though their trials went on."""
+        """Series that all but stopped, for a while, though their trials went on. The share alone
+        also falls when a flood of other records comes."""
         for series in self.known(measure):
-            if _trials_of(series) in self.tallies:
+            # What came only once, as a line at start-up does, cannot stop.
+            if _trials_of(series) in self.tallies and not self.norms[series].below:
                 usual = self._usual(series)
                 shift = self._strongest(series, usual, np.array([usual * _LEFT_AFTER_A_FALL]))
-                if shift and shift.hits <= _FALL * shift.expected:
+                if shift and shift.hits <= _FALL * min(shift.expected, self._usual_number(shift)):
                     yield shift
 
     def whole(self, series: Series) -> Shift:
@@ -171,6 +172,13 @@ class Shares:
         """Never quite 0 or 1, and the further from them the fewer trials the baseline had."""
         hits, trials = (self.norms.get(key, Norm(0)) for key in (series, _trials_of(series)))
         return (hits.samples + 0.5) / (trials.samples + 1)
+
+    def _usual_number(self, shift: Shift) -> float:
+        """The hits that the baseline had in as much time."""
+        hits, trials = (
+            self.norms.get(s, Norm(0)) for s in (shift.series, _trials_of(shift.series))
+        )
+        return hits.center * trials.center * (shift.last_bucket - bucket_of(shift.onset) + 1)
 
     def _usual_trouble(self, series: Series) -> float:
         usual = self._usual(series)

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from rca_pipeline.core.alert import Alert
+from rca_pipeline.core.alert import ANY_LINE, Alert
 from rca_pipeline.core.case import Case
 from rca_pipeline.meaning import meaning_of
 from rca_pipeline.workflows.triage.paths import Calls, service_of
@@ -110,7 +110,7 @@ class Clue:
 
 
 def find_clues(case: Case) -> tuple[list[Clue], list[Clue]]:
-    """Those of the entities that the alerts name, and those of the candidates."""
+    """Those that may show an incident, and those of the candidates."""
     calls = Calls(case)
     seen = [clue for alert in case.alerts for clue in _read(alert, case)]
     events = [clue for clue in seen if _is_no_trouble_alone(clue, seen, case)]
@@ -120,18 +120,16 @@ def find_clues(case: Case) -> tuple[list[Clue], list[Clue]]:
         describe(clues, case, calls)
     candidates = set(case.candidates)
     placed = (*_at_each_level(clues, case, candidates), *_on_hosts(clues, case))
-    return clues, [clue for clue in placed if clue.entity in candidates]
+    # More load that is served well is no incident, and neither is a busy host that nobody feels.
+    hosts = () if any(clue.is_effect for clue in clues) else case.graph.of_type("Host")
+    alarming = [c for c in clues if c.sign is not Sign.TRAFFIC and c.entity not in hosts]
+    return alarming, [clue for clue in placed if clue.entity in candidates]
 
 
 def _read(alert: Alert, case: Case) -> Iterator[Clue]:
     sign, meaning = sign_of(alert, case.facts), meaning_in(alert, case.facts)
-    if alert.modality == "log" and alert.caller:
-        # A line that follows the caller's is missing for no fault here, if the call is missing too.
-        stops = (("vanished", alert.entity), ("cut_short", alert.caller))
-        if any(
-            call.modality == "trace" and (call.kind, call.entity) in stops for call in case.alerts
-        ):
-            sign = Sign.IDLE
+    if alert.modality == "log" and alert.kind == "vanished" and _had_no_work(alert, case):
+        sign = Sign.IDLE
     entity = meaning.peer if meaning.waiting and meaning.peer else alert.entity
     clue = Clue(entity, service_of(entity, case.graph), sign, alert)
     is_metric = alert.modality == "metric"
@@ -143,13 +141,26 @@ def _read(alert: Alert, case: Case) -> Iterator[Clue]:
         "large": math.log(clue.extent / math.log(USUAL_FACTOR)),
         "outward": sign in (Sign.SLOW, Sign.UNREACHABLE) or (sign is Sign.ERRORS and is_metric),
         "side": sign in _SIDE_SIGNS,
-        "brief": bool(alert.factor) and alert.count == 1,
+        "brief": alert.size is not None and alert.count == 1,
     }
     if sign is Sign.SLOW_NETWORK and alert.caller:
         caller = service_of(alert.caller, case.graph)
-        yield replace(clue.moved(alert.caller, indirect=1), service=caller, link=clue.service)
+        # Were it the caller's own network, its other calls would be slow too.
+        slow = {a.entity for a in case.alerts if (a.kind, a.caller) == (alert.kind, alert.caller)}
+        called = case.graph.targets(caller, "control_flow")
+        links = sum(len(case.graph.targets(name, "has_instance")) or 1 for name in called)
+        spared = 1 - len(slow) / max(links, len(slow))
+        at_caller = clue.moved(alert.caller, indirect=1, misplaced=spared)
+        yield replace(at_caller, service=caller, link=clue.service)
         clue.link = caller
     yield clue
+
+
+def _had_no_work(missing: Alert, case: Case) -> bool:
+    """Whether all its lines are missing, or the call that the missing line follows is too."""
+    stops = (("vanished", missing.entity), ("cut_short", missing.caller))
+    calls = (call for call in case.alerts if call.modality == "trace" and missing.caller)
+    return missing.signal == ANY_LINE or any((call.kind, call.entity) in stops for call in calls)
 
 
 def _is_no_trouble_alone(clue: Clue, seen: Sequence[Clue], case: Case) -> bool:
@@ -185,7 +196,8 @@ def _compare(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
     signals = defaultdict(set)
     hosts = set(case.graph.of_type("Host"))
     for clue in sorted(clues, key=lambda clue: clue.strength):
-        by_sign[clue.sign, clue.service in hosts][clue.service] = clue.strength
+        if not (clue.link and clue.features.get("indirect")):  # A link's two ends are one change.
+            by_sign[clue.sign, clue.service in hosts][clue.service] = clue.strength
         signals[clue.entity, clue.sign].add(_key(clue.alert)[2])
     loads = sorted(
         c.extent
@@ -193,9 +205,11 @@ def _compare(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
         if c.sign is Sign.TRAFFIC and not c.alert.meaning.resource and c.alert.factor
     )
     load = loads[len(loads) // 2] if loads else 0.0
+    felt = {clue.service for clue in clues if clue.is_effect}
     troubles = [clue for clue in clues if clue.is_trouble] or clues
     strongest = max(clue.strength for clue in troubles)
     began = min(clue.alert.time for clue in troubles if clue.strength >= strongest / 2)
+    began = max(began, case.incident.start)
     for clue in clues:
         alert, others = clue.alert, by_sign[clue.sign, clue.service in hosts].values()
         late = (alert.time - began).total_seconds() - SAMPLING_SECONDS
@@ -206,6 +220,7 @@ def _compare(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
         clue.features |= {
             "constant": 1,
             "effect": clue.is_effect,
+            "felt": clue.service in felt,
             "common": math.log(sum(min(1.0, other / clue.strength) ** 2 for other in others)),
             "repeated": math.log(len(signals[clue.entity, clue.sign])) * clue.is_trouble,
             "chronic": -math.log(1 - math.log(seen + 1) / math.log(len(case.history) + 2)),
@@ -241,10 +256,10 @@ def _follow_calls(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
                 possible = known | calls.stores - {clue.service}
             for callee in possible & extents[cause].keys():
                 shares.append(min(1.0, extents[cause][callee] / clue.extent) ** 2)
-                gains = explained[callee, cause]
-                gains[clue.service] = max(
-                    gains.get(clue.service, 0), shares[-1] * (callee in known)
-                )
+                # Work is also skipped because a caller failed, so that is no credit to the callee.
+                if callee in known and cause is not Sign.SKIPPED_WORK:
+                    gains = explained[callee, cause]
+                    gains[clue.service] = max(gains.get(clue.service, 0), shares[-1])
         clue.features["relayed"] = max(shares)
     for clue in clues:
         # Without sizes there is no telling whether a callee's trouble was enough.

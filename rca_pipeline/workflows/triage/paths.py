@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from rca_pipeline.core.case import Case
 from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.meaning import is_address
 
 # A fault passes from a host to what runs on it, from an instance to its service, and against
 # the direction of a call.
@@ -41,12 +42,14 @@ class Calls:
         return reached - {service}
 
     def likely_callees(self, service: str) -> set[str]:
-        """With the databases and caches that no known call leads to. Somebody uses them."""
-        return (
-            set()
-            if service in self.stores
-            else self.callees(service) | self._unlinked & self.stores
-        )
+        """With the databases and caches that no known call leads to, since somebody uses them.
+        A bare address, such as a load balancer's, may lead to any service that its callers call."""
+        if service in self.stores:
+            return set()
+        if is_address(service) and not self._called[service]:
+            beside = (called for called in self._called.values() if service in called)
+            return {name for called in beside for name in called if not is_address(name)}
+        return self.callees(service) | self._unlinked & self.stores
 
     def behind(self, service: str) -> set[str]:
         """With all that may be its callees: any store, and those with no known calls."""
