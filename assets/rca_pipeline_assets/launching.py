@@ -1,6 +1,5 @@
 """Following the plan with Dagster runs in this process: for `rca run`, and inside another run."""
 
-import gc
 import io
 import sys
 from collections.abc import Iterator, Sequence
@@ -35,7 +34,6 @@ from rca_pipeline_assets.history import (
 LIMIT_TAG, FORCE_TAG = "rca/limit", "rca/force"
 RECORD_TAG = "rca/record_only"
 """Marks a run that builds nothing, and only shows Dagster what the store holds."""
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -64,8 +62,6 @@ class DagsterRunner(Runner):
         return [Cell(cell.dataset, key) for key in after]
 
     def launch(self, cells: Sequence[Cell], stages: Sequence[Stage]) -> list[Problem]:
-        # Dagster and Great Expectations load many objects, which each full collection visits.
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         job = _job(self.job_name, tuple(stage.name for stage in stages))
         with redirect_stdout(_Uncaptured(sys.stdout)), redirect_stderr(_Uncaptured(sys.stderr)):
             result = job.execute_in_process(

@@ -64,11 +64,13 @@ def mine(counts: Mapping[str, int], similarity: float) -> dict[str, str]:
 
 def match(texts: Iterable[str], templates: Iterable[str], similarity: float) -> dict[str, str]:
     """The nearest template of each text that has one. A wildcard agrees with any word."""
+    texts, templates = set(texts), set(templates)
+    found = {text: text for text in texts & templates}
     drain = _IndexedDrain(float("inf"))  # Keeps every template apart.
-    for template in sorted(templates):
+    for template in sorted(templates) if texts - templates else ():
         drain.add_log_message(template)
-    nearest = {
-        text: drain.tree_search(drain.root_node, text.split(), similarity, include_params=True)
-        for text in texts
-    }
-    return {text: cluster.get_template() for text, cluster in nearest.items() if cluster}
+    for text in texts - templates:
+        words = text.split()
+        if cluster := drain.tree_search(drain.root_node, words, similarity, include_params=True):
+            found[text] = cluster.get_template()
+    return found

@@ -14,7 +14,7 @@ REPLACEMENT = rf"\1{MASK}\2"
 @cache
 def patterns() -> Sequence[str]:
     """Each has two groups, which stay: what comes before the secret and what comes after it."""
-    kinds = yaml.safe_load(Path(__file__).with_name("secrets.yaml").read_bytes())
+    kinds = yaml.load(Path(__file__).with_name("secrets.yaml").read_bytes(), yaml.CSafeLoader)
     return [
         f"({kind.get('before', '')})(?:{kind['secret']})({kind.get('after', '')})"
         for kind in kinds.values()

@@ -15,7 +15,7 @@ PACKAGE = "rca_pipeline"
 LIBRARY = Path(__file__).parents[1]
 
 _IMPORT = re.compile(r"^ *(from rca_pipeline[\w.]* import (?:\([^)]*\)|.*))", re.MULTILINE)
-_DATA_FILE = re.compile(r"[\w.-]+\.(?:j2|css|js|ya?ml|json|txt|sql)\b")
+_DATA_FILE = re.compile(r"(?<![\w.-])[\w.-]+\.(?:j2|css|js|ya?ml|json|txt|sql)\b")
 
 
 def modules_run_by(names: Iterable[str]) -> dict[str, Path]:

@@ -15,7 +15,6 @@ from rca_pipeline.meaning import read_meanings
 from rca_pipeline.sources.doubts import reading_warnings
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.source import Source
-from rca_pipeline.sources.topology import read_topology
 
 _SEEN = """
     SELECT entity, count(DISTINCT metric) FILTER (quantity <> 'housekeeping'),
@@ -41,11 +40,10 @@ def inspect(source: Source) -> Inspection:
     with open_telemetry(source) as database:
         warnings = reading_warnings(source, database)
         seen, meanings = database.sql(_SEEN).fetchall(), read_meanings(database)
-        topology = read_topology(source.spec.topology) if source.spec.topology else None
         graph = KnowledgeGraph((), ())
         if seen:
             start, end = min(row[4] for row in seen), max(row[5] for row in seen)
-            graph = derive_graph(database, start, end + timedelta(seconds=1), topology)
+            graph = derive_graph(database, start, end + timedelta(seconds=1), source.topology())
     counts = dict.fromkeys(graph.nodes, (0, 0, 0)) | {row[0]: row[1:4] for row in seen}
     within = {edge.source: edge.target for edge in graph.edges if edge.label == "hosted_on"}
     within |= {edge.source: edge.target for edge in graph.edges if edge.label == "instance_of"}

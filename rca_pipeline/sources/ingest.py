@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,21 +32,20 @@ def identity(source: Source, unit: Unit) -> tuple[object, ...]:
 
 def ingest(source: Source, dataset: str, draft: Draft, code_version: str) -> None:
     """Read the units that the last build did not."""
-    cache, work = draft.scratch.parent / "cache" / code_version, draft.scratch / "unit"
+    cache = draft.scratch.parent / "cache" / code_version
     for outdated in set(cache.parent.glob("*")) - ({cache} if draft.may_keep else set()):
         shutil.rmtree(outdated)
     # Stamped before reading, so that a file which grows meanwhile is read again next time.
     units = [(unit, identity(source, unit)) for unit in _units(source)]
     new = [(unit, name) for unit, name in units if not draft.keep(name)]
+    intakes = _read(source, dataset, [unit for unit, _ in new], draft.scratch, cache)
     read: set[Path] = set()
-    for unit, name in track(new, f"Reading {dataset}"):
-        with _intake(source, dataset, work, cache) as intake:
-            unit.read(intake)
-            for table, parts in intake.finish().items():
-                for part in parts:
-                    part.replace(draft.path_for(table, name))
+    for (unit, name), (intake, tables) in zip(new, intakes, strict=True):
+        for table, parts in tables.items():
+            for part in parts:
+                part.replace(draft.path_for(table, name))
         read |= set(unit.files) - intake.spared
-        shutil.rmtree(work)
+        shutil.rmtree(intake.scratch)
     draft.notes |= {
         "files": len({file for unit, _ in units for file in unit.files}),
         "files_read": len(read),
@@ -58,11 +58,9 @@ def open_telemetry(source: Source) -> Iterator[Database]:
     """Views of logs, spans, metrics and rejects, with no store, checks or labels."""
     files: dict[Table, list[Path]] = {table: [] for table in (*RAW.values(), REJECTS)}
     with tempfile.TemporaryDirectory(prefix="rca-") as scratch, open_database() as database:
-        for index, unit in enumerate(track(_units(source), "Reading telemetry")):
-            with _intake(source, source.facts.name, Path(scratch, str(index))) as intake:
-                unit.read(intake)
-                for table, parts in intake.finish().items():
-                    files[table] += parts
+        for _, tables in _read(source, source.facts.name, _units(source), Path(scratch)):
+            for table, parts in tables.items():
+                files[table] += parts
         add_views(database, files)
         yield database
 
@@ -72,16 +70,23 @@ def _units(source: Source) -> list[Unit]:
     return [unit for unit in source.units() if not days or unit.day in (None, *days)]
 
 
-@contextmanager
-def _intake(
-    source: Source, dataset: str, work: Path, cache: Path | None = None
-) -> Iterator[Intake]:
-    work.mkdir()
-    with open_database() as database:
-        database.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
-        intake = Intake(dataset, source.spec.path, work, database, cache)
-        intake.facts, intake.near = source.facts, max(source.spec.days, default=None)
-        yield intake
+def _read(
+    source: Source, dataset: str, units: Sequence[Unit], scratch: Path, cache: Path | None = None
+) -> Iterator[tuple[Intake, dict[Table, list[Path]]]]:
+    """Each unit's intake and finished files, in order."""
+
+    def read(number: int) -> tuple[Intake, dict[Table, list[Path]]]:
+        (work := scratch / f"unit-{number}").mkdir()
+        with open_database() as database:
+            database.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
+            intake = Intake(dataset, source.spec.path, work, database, cache)
+            intake.facts, intake.near = source.facts, max(source.spec.days, default=None)
+            units[number].read(intake)
+            return intake, intake.finish()
+
+    with ThreadPoolExecutor(2) as pool:
+        each = pool.map if source.has_small_units else map
+        yield from track(each(read, range(len(units))), f"Reading {dataset}", len(units))
 
 
 def _warnings(source: Source, draft: Draft) -> Iterator[str]:

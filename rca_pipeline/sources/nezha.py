@@ -61,6 +61,8 @@ _LAYOUTS = {"log": _LOGS, "trace": _SPANS}
 
 @source("nezha")
 class NezhaSource(Source):
+    has_small_units = True
+
     @classmethod
     def recognise(cls, folder: Path) -> list[DatasetSpec]:
         root = folder.parent if folder.name == "rca_data" else folder

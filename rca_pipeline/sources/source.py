@@ -72,6 +72,8 @@ class Source:
 
     has_telemetry = True
     """False where it has only ready-made alerts."""
+    has_small_units = False
+    """True where two may be read at once, since neither keeps DuckDB's threads busy."""
     built_in_system: str | None = None
     """Of a format that is published for one system."""
 

@@ -1,5 +1,6 @@
 """The entry point: it gathers the commands and turns known failures into exit codes."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -42,6 +43,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports and parsing make many objects and little garbage, and each collection visits them.
+    gc.set_threshold(100_000)
     try:
         build_app()(prog_name="rca")
     except (UserError, RunError, OSError) as error:

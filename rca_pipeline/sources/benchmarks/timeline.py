@@ -58,6 +58,7 @@ def laid_apart(recordings: Iterable[Recording]) -> list[Recording]:
 class RecordingsSource(Source):
     """A format whose every incident has files of its own."""
 
+    has_small_units = True
     window: ClassVar[timedelta]
     """The length of every incident."""
 

@@ -22,6 +22,7 @@ _BYTES_ONCE_PARSED = {"{": 200, "[": 80, ",": 40}
 _WHITE_SPACE = re.compile(r"[\s\0]*")
 _KEYS = ("key", "field", "refType")
 """A list whose objects each have one of these stands for an object."""
+_NESTED = frozenset((dict, list))
 _FIRST_TIMES = ("firstTimestamp", "deprecatedFirstTimestamp", "eventTime")
 _LAST_TIMES = (
     *("series.lastObservedTime", "lastTimestamp", "deprecatedLastTimestamp", "eventTime"),
@@ -160,17 +161,14 @@ def _keyed_by(value: Any) -> str | None:
 
 def _plain(value: Any) -> Any:
     """With objects for lists of keys and values, and a value for what wraps only that."""
-    if key := type(value) is list and _keyed_by(value):
+    if type(value) is dict:
+        if len(value) == 1 and next(iter(value)).endswith("Value"):
+            return next(iter(value.values()))
+    elif key := _keyed_by(value):
         value = {str(item[key]): item.get("value", item) for item in reversed(value)}
-    elif type(value) is not dict:
+    else:
         return value[0] if type(value) is list and len(value) == 1 else value
-    elif len(value) == 1 and next(iter(value)).endswith("Value"):
-        return next(iter(value.values()))
-    plain = value.copy()
-    for name, inner in value.items():
-        if type(inner) in (dict, list):
-            plain[name] = _plain(inner)
-    return plain
+    return {name: _plain(part) if type(part) in _NESTED else part for name, part in value.items()}
 
 
 def flattened(record: Json, prefix: str = "") -> dict[str, str | None]:

@@ -25,6 +25,7 @@ from rca_pipeline.store.tables.telemetry import MEANING
 # These change when a container restarts, and it is still the same series to a person.
 _PASSING_LABELS = {"uid", "image", "container_id", "container.id"}
 _FEW_LABELS = 3
+_BORN_TOGETHER_SECONDS = 300
 _SUFFIX = re.compile(r"_(total|sum|count|bucket)$")
 
 # Unused columns are labels of the metrics that would otherwise have two points at one time.
@@ -40,7 +41,8 @@ _LABELLED = """(
 )"""
 _KEYS = f"""
     SELECT row_number() OVER (ORDER BY entity, metric, labels)::INT AS id, *
-    FROM (SELECT entity, metric, labels, min(kind) AS kind FROM {_LABELLED} GROUP BY ALL)
+    FROM (SELECT entity, metric, labels, min(kind) AS kind, epoch(min(time)) AS born
+        FROM {_LABELLED} GROUP BY ALL)
 """
 _DECLARED = "SELECT metric, min(labels) FROM staged_metrics WHERE time IS NULL GROUP BY metric"
 # Overlapping exports repeat points.
@@ -97,6 +99,7 @@ class Series:
     origin: Origin
     name: str
     labels: dict[str, str]
+    born: float = 0
     meaning: Meaning = UNKNOWN
     exporter: Exporter = Exporter()  # noqa: RUF009
     peer: str = ""
@@ -111,11 +114,13 @@ def read_series(database: Database, interpreter: Interpreter) -> list[Series]:
     seen = {name: Behaviour(*row) for name, *row in database.sql(_BEHAVIOUR).fetchall()}
     declared = {name: json.loads(told) for name, told in database.sql(_DECLARED).fetchall()}
     series = []
-    for number, key, name, text, kind in database.sql("FROM series_keys ORDER BY id").fetchall():
+    for number, key, name, text, kind, born in database.sql(
+        "FROM series_keys ORDER BY 1"
+    ).fetchall():
         labels = declared.get(name) or declared.get(_SUFFIX.sub("", name), {})
         labels = labels | {label: str(value) for label, value in json.loads(text).items() if value}
         labels |= {"__type__": kind} if kind else {}
-        series.append(Series(number, Origin.of_key(key), name, labels))
+        series.append(Series(number, Origin.of_key(key), name, labels, born))
     means = list(_means(series, interpreter))
     paired = {number for mean in means for number, _, _ in mean.shares}
     totals = {mean.shares[0][0] for mean in means}
@@ -154,10 +159,10 @@ def _means(series: Sequence[Series], interpreter: Interpreter) -> Iterator[Serie
                 continue
             if count in family and (part == "sum" or name in counts):
                 shares = [(first.id, 1.0, 0.0), (family[count][0].id, 0.0, 1.0)]
-                yield Series(0, first.origin, f"{stem}mean", labels, shares=shares)
+                yield Series(0, first.origin, f"{stem}mean", labels, first.born, shares=shares)
             elif part == "bucket" and f"{stem}sum" not in family and others:
                 shares = _from_buckets(family[name])
-                yield Series(0, first.origin, f"{stem}mean", labels, shares=shares)
+                yield Series(0, first.origin, f"{stem}mean", labels, first.born, shares=shares)
                 if count not in family:
                     # The last bucket counts every event.
                     last = max(family[name], key=_bound)
@@ -208,31 +213,39 @@ def metrics_query(
 
 def _names(series: Sequence[Series], entities: Mapping[Origin, Entity]) -> dict[int, str]:
     """A name takes the labels that tell how a request ended, and those that tell apart two series
-    of one entity."""
-    by_name: dict[str, dict[str, list[Series]]] = defaultdict(lambda: defaultdict(list))
-    for each in series:
-        by_name[each.name][entities[each.origin].entity].append(each)
+    of one entity. A series that begins later renames none before it."""
+    cohorts: dict[str, list[list[Series]]] = defaultdict(list)
+    for each in sorted(series, key=attrgetter("born")):
+        own = cohorts[each.name]
+        if not own or each.born > own[-1][0].born + _BORN_TOGETHER_SECONDS:
+            own.append([])
+        own[-1].append(each)
     names = {}
-    for name, groups in by_name.items():
-        members = [each for group in groups.values() for each in group]
-        labels = {label for each in members for label in each.labels if label[:2] != "__"}
-        labels -= _PASSING_LABELS | ({"id", "name"} if name.startswith("container_") else set())
-        outcomes = sorted(label for label in labels if is_label_of("outcome_labels", label))
-        telling = [label for label in sorted(labels) if _variety(groups, [label]) > len(groups)]
-        for label in telling[::-1] if len(telling) > _FEW_LABELS else ():
-            rest = [other for other in telling if other != label]
-            telling = rest if _variety(groups, rest) == _variety(groups, telling) else telling
-        for each in members:
-            shown = sorted({*telling, *outcomes} & each.labels.keys())
-            tail = ",".join(f"{label}={each.labels[label]}" for label in shown)
-            names[each.id] = f"{name}{{{tail}}}" if tail else name
+    for name, own in cohorts.items():
+        by_entity: dict[str, list[dict[str, str]]] = defaultdict(list)
+        for cohort in own:
+            for each in cohort:
+                by_entity[entities[each.origin].entity].append(each.labels)
+            telling = _telling_labels(name, list(by_entity.values()))
+            for each in cohort:
+                tail = ",".join(
+                    f"{key}={each.labels[key]}" for key in telling if key in each.labels
+                )
+                names[each.id] = f"{name}{{{tail}}}" if tail else name
     return names
 
 
-def _variety(groups: Mapping[str, Sequence[Series]], labels: Sequence[str]) -> int:
-    return sum(
-        len({tuple(map(each.labels.get, labels)) for each in group}) for group in groups.values()
-    )
+def _telling_labels(name: str, groups: Sequence[Sequence[dict[str, str]]]) -> list[str]:
+    def variety(labels: Sequence[str]) -> int:
+        return sum(len({tuple(map(each.get, labels)) for each in group}) for group in groups)
+
+    labels = {label for group in groups for each in group for label in each if label[:2] != "__"}
+    labels -= _PASSING_LABELS | ({"id", "name"} if name.startswith("container_") else set())
+    telling = [label for label in sorted(labels) if variety([label]) > len(groups)]
+    for label in telling[::-1] if len(telling) > _FEW_LABELS else ():
+        rest = [other for other in telling if other != label]
+        telling = rest if variety(rest) == variety(telling) else telling
+    return sorted({*telling, *(label for label in labels if is_label_of("outcome_labels", label))})
 
 
 def register(

@@ -125,7 +125,7 @@ class ExportsSource(Source):
         return [self.spec.incidents] if self.spec.incidents else []
 
     def labels(self, telemetry: Database) -> Labels:
-        entities = _entities(telemetry)
+        entities = entities_in(telemetry)
         topology = read_topology(self.spec.topology) if self.spec.topology else None
         warnings = list(strangers(topology, entities)) if topology else []
         warnings += [*merged_series(telemetry), *doubtful_rows(telemetry)]
@@ -155,7 +155,7 @@ class ExportsSource(Source):
         _combine(intake, self.spec, written)
 
 
-def _entities(telemetry: Database) -> set[str]:
+def entities_in(telemetry: Database) -> set[str]:
     columns = [(table, name) for table in RAW.values() for name in ("entity", "service", "host")]
     queries = [f"SELECT {name} FROM {table.name}" for table, name in columns]
     query = " UNION ".join([*queries, "SELECT peer FROM spans"])

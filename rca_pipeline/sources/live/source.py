@@ -8,7 +8,7 @@ from pathlib import Path
 from rca_pipeline.core.errors import UserError
 from rca_pipeline.meaning.vocabulary import without_affixes
 from rca_pipeline.sources.exports.incident_list import read_incident_list
-from rca_pipeline.sources.exports.source import ExportsSource, _entities
+from rca_pipeline.sources.exports.source import ExportsSource, entities_in
 from rca_pipeline.sources.exports.survey import Survey
 from rca_pipeline.sources.live.plan import Stretch, some
 from rca_pipeline.sources.live.receipts import SNAPSHOTS, Ledger
@@ -80,7 +80,7 @@ class LiveSource(ExportsSource):
             warnings.append(f"older snapshots lack more; see the receipts in {self.snapshots}.")
         if names := [row.id for row in self.listed() if not self.ledger.holds(window_of(row))]:
             warnings.append(f"left out until there is a snapshot: {some(names)}.")
-        entities = {fold(name): name for name in sorted(_entities(telemetry))}
+        entities = {fold(name): name for name in sorted(entities_in(telemetry))}
         episodes = [self._with_symptom(row, entities) for row in taken]
         return Labels(episodes, [*labels.disturbances, *waiting], warnings)
 

@@ -21,6 +21,7 @@ from rca_pipeline_assets.cli.output import print_rows
 
 _DAY = 24 * 60
 _READ_ONLY_A_PART = 3
+_OF_THE_OUTPUT = ("form", "html", "notify")
 _ServerUrl = Annotated[str | None, Option(metavar="URL", rich_help_panel="Running servers")]
 _HOW_TO_MEND = (
     "Write each line under its key in a YAML file, and give that as --system. QUANTITY is latency,"
@@ -43,6 +44,7 @@ def _server(explanation: str, value: str = "URL") -> object:
 
 
 def diagnose(
+    context: typer.Context,
     path: Annotated[Path | None, Argument(help="A folder of telemetry, or a study file.")] = None,
     at: Annotated[
         str | None,
@@ -81,7 +83,7 @@ def diagnose(
         str | None, _server("Labels to take from Prometheus and Loki: namespace=shop.", "LABELS")
     ] = None,
     timeout: Annotated[
-        float | None, _server("How long each server is given; 30 by default.", "SECONDS")
+        float | None, _server("How long each server is given; 60 by default.", "SECONDS")
     ] = None,
     save: Annotated[Path | None, _server("Keep what they gave in this folder.", "FOLDER")] = None,
 ) -> None:
@@ -91,27 +93,8 @@ def diagnose(
     if html and html.suffix.casefold() not in (".html", ".htm"):
         raise UserError("is not named as a page", file=html, remedy="End its name with .html.")
     hook = notify and notifying.webhook_url(notify, "--notify")
-    diagnosis = api.diagnose(
-        path,
-        at,
-        minutes=minutes,
-        timezone=timezone,
-        dataset=dataset,
-        system=system,
-        topology=topology,
-        model=model,
-        url=url,
-        prometheus=prometheus,
-        jaeger=jaeger,
-        tempo=tempo,
-        loki=loki,
-        match=match,
-        timeout=timeout,
-        save=save,
-        changes=changes,
-        lookback=lookback,
-        symptom=symptom,
-    )
+    asked = {name: value for name, value in context.params.items() if name not in _OF_THE_OUTPUT}
+    diagnosis = api.diagnose(**asked)
     for summary in diagnosis.fetched:
         console.print(printable(summary))
     for warning in diagnosis.warnings:
