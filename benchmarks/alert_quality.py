@@ -20,8 +20,8 @@ from rca_pipeline.simulator.scenario import SLOT, Scenario
 from rca_pipeline.simulator.write import simulate
 from rca_pipeline.sources import incidents_stage as incidents
 from rca_pipeline.sources import telemetry_stage as telemetry
-from rca_pipeline.store.records import read_alerts
-from rca_pipeline.store.tables.incidents import TRUTHS
+from rca_pipeline.store.snapshot import read_alerts
+from rca_pipeline.store.tables import TRUTHS
 from rca_pipeline.study.study import load_study
 from tests.support.stages import run_stages
 

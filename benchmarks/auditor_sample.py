@@ -17,8 +17,8 @@ from pathlib import Path
 import yaml
 
 from rca_pipeline.annotation.annotating import as_given, stratified_sample
-from rca_pipeline.core.digests import digest
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.core.files import digest
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.recorded.runs import read_recorded
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.study.study import load_study

@@ -19,7 +19,7 @@ from unittest.mock import Mock
 
 import yaml
 
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.sources.benchmarks.cloudops import CloudOpsSource
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.study.arms import Arm

@@ -19,15 +19,14 @@ from drain3.drain import Drain
 from sklearn.ensemble import IsolationForest
 
 from rca_pipeline.alerts.detectors import detector_set
-from rca_pipeline.alerts.paper.forest import TREES
+from rca_pipeline.alerts.paper.spans import TREES
 from rca_pipeline.alerts.windows import LearningTime, Window
 from rca_pipeline.simulator.scenario import Scenario
 from rca_pipeline.simulator.write import simulate
 from rca_pipeline.sources import incidents_stage as incidents
 from rca_pipeline.sources import telemetry_stage as telemetry
-from rca_pipeline.store.records import read_incidents
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, SPANS
+from rca_pipeline.store.snapshot import Snapshot, read_incidents
+from rca_pipeline.store.tables import LOGS, METRICS, SPANS
 from rca_pipeline.study.study import load_study
 from tests.support.stages import run_stages
 

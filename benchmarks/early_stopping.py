@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.recorded.runs import read_recorded
 from rca_pipeline.scoring.early_stopping import drops
 from rca_pipeline.scoring.scores_stage import score_attempts
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.study.spending import EarlyStopping
+from rca_pipeline.study.running import EarlyStopping
 from rca_pipeline.study.study import load_study
 from tests.support.stages import run_stages
 

@@ -25,8 +25,7 @@ from statistics import median
 import llama_cpp
 from pydantic import BaseModel
 
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Task
+from rca_pipeline.core.domain import Case, Task
 from rca_pipeline.llm.backend import Completion, Request, Schema, as_chat
 from rca_pipeline.llm.bounds import bounded
 from rca_pipeline.llm.errors import NoAnswerError

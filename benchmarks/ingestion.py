@@ -32,7 +32,7 @@ _INGEST = """
 import sys, dataclasses, pathlib
 from tests.support.stages import run_stage
 from rca_pipeline.sources.telemetry_stage import STAGE
-from rca_pipeline.store.tables.telemetry import SPANS
+from rca_pipeline.store.tables import SPANS
 from rca_pipeline.study.study import load_study
 study = dataclasses.replace(load_study(f"{sys.argv[1]}/study.yaml"), home=pathlib.Path(sys.argv[2]))
 print(f"{run_stage(STAGE, study, 'simulated').rows(SPANS.name):,} spans")

@@ -12,17 +12,17 @@ from triage import find_systems
 
 from rca_pipeline.alerts.baseline_stage import read_episodes
 from rca_pipeline.alerts.windows import time_of
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Case
 from rca_pipeline.core.truth import NO_FAULT
 from rca_pipeline.diagnosis.request import find_source
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.simulator.scenario import Scenario
 from rca_pipeline.simulator.write import simulate
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.source import Source
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.incidents import TRUTHS
+from rca_pipeline.store.tables import TRUTHS
 from rca_pipeline.study.study import Study, load_study
 from tests.support.stages import run_stages
 

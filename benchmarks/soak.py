@@ -26,8 +26,7 @@ import rca_pipeline as rca
 from rca_pipeline.pipeline.plan import Plan, State
 from rca_pipeline.simulator.scenario import TINY
 from rca_pipeline.study.study import load_study
-from rca_pipeline_assets.history import process_tags
-from rca_pipeline_assets.instance import open_instance
+from rca_pipeline_assets.history import open_instance, process_tags
 from tests.support.cli import RCA
 from tests.support.service import Ui, add_a_day, eventually, free_port, results, running, shop
 from tests.support.small_study import answer

@@ -16,12 +16,11 @@ from typing import Any, cast
 
 import yaml
 
-from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import Job, Stage, all_stages
 from rca_pipeline.sources.recognition import recognise
 from rca_pipeline.store.contract import Table
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.tables.incidents import DISTURBANCES, INCIDENTS
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.tables import DISTURBANCES, INCIDENTS
 from rca_pipeline.study.catalogue import SOURCES, WORKFLOWS
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.study import load_study

@@ -11,17 +11,15 @@ if TYPE_CHECKING:
     from rca_pipeline.annotation.rules.evidence import Breach, Dossier
     from rca_pipeline.annotation.rules.rule import rule
     from rca_pipeline.api import Results, results, run
-    from rca_pipeline.core.alert import Alert
-    from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
-    from rca_pipeline.core.case import Case
-    from rca_pipeline.core.errors import RunError, UserError
+    from rca_pipeline.core.domain import Alert, Attempt, Case, Hypothesis, Message
+    from rca_pipeline.core.messages import RunError, UserError
     from rca_pipeline.core.truth import Truth
     from rca_pipeline.diagnosis.api import diagnose
     from rca_pipeline.diagnosis.one_incident import Diagnosis
     from rca_pipeline.llm.session import Session
     from rca_pipeline.scoring.score import score
     from rca_pipeline.sources.source import Episode, Labels, Source, Unit, source
-    from rca_pipeline.store.tables.telemetry import LOGS, METRICS, SPANS
+    from rca_pipeline.store.tables import LOGS, METRICS, SPANS
     from rca_pipeline.study.arms import Arm
     from rca_pipeline.study.catalogue import workflow
 
@@ -29,17 +27,15 @@ _NAMES_BY_MODULE = {
     "annotation.rules.evidence": ["Breach", "Dossier"],
     "annotation.rules.rule": ["rule"],
     "api": ["Results", "results", "run"],
-    "core.alert": ["Alert"],
-    "core.attempt": ["Attempt", "Hypothesis", "Message"],
-    "core.case": ["Case"],
-    "core.errors": ["RunError", "UserError"],
+    "core.domain": ["Alert", "Attempt", "Case", "Hypothesis", "Message"],
+    "core.messages": ["RunError", "UserError"],
     "core.truth": ["Truth"],
     "diagnosis.api": ["diagnose"],
     "diagnosis.one_incident": ["Diagnosis"],
     "llm.session": ["Session"],
     "scoring.score": ["score"],
     "sources.source": ["Episode", "Labels", "Source", "Unit", "source"],
-    "store.tables.telemetry": ["LOGS", "METRICS", "SPANS"],
+    "store.tables": ["LOGS", "METRICS", "SPANS"],
     "study.arms": ["Arm"],
     "study.catalogue": ["workflow"],
 }

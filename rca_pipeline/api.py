@@ -6,19 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.domain import Attempt
+from rca_pipeline.core.messages import UserError, console
 from rca_pipeline.core.text import printable
-from rca_pipeline.pipeline.cells import Cell, chosen_cells
-from rca_pipeline.store.records import read_attempts
-from rca_pipeline.store.snapshot import Snapshot, write_catalog
+from rca_pipeline.pipeline.stage import Cell, chosen_cells
+from rca_pipeline.store.snapshot import Snapshot, read_attempts, write_catalog
 from rca_pipeline.study.study import Study, load_study
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from rca_pipeline.pipeline.running import Problem
+    from rca_pipeline.pipeline.plan import Problem
     from rca_pipeline.scoring.rounds import Build
 
 
@@ -94,7 +92,7 @@ def run(
     One failed dataset or arm does not stop the others. The first failure is raised at the end.
     """
     from rca_pipeline.llm.models import close_models
-    from rca_pipeline.pipeline.running import build_cells
+    from rca_pipeline.pipeline.plan import build_cells
 
     study = load_study(study_file)
     if limit is not None and limit < 1:
@@ -122,8 +120,7 @@ def build_study(
     force: bool = False,
 ) -> "list[Problem]":
     """A run, whoever asks for it: `build` has the cells built here or by Dagster."""
-    from rca_pipeline.pipeline.plan import warnings_of
-    from rca_pipeline.pipeline.running import explaining_a_full_disk
+    from rca_pipeline.pipeline.plan import explaining_a_full_disk, warnings_of
     from rca_pipeline.scoring.rounds import run_in_rounds
     from rca_pipeline.sources.live.collecting import collect
 

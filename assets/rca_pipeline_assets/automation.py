@@ -15,20 +15,23 @@ from typing import Any
 import dagster as dg
 
 from rca_pipeline.api import build_study
-from rca_pipeline.core.digests import digest, stamp_of
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.core.files import write_atomically
-from rca_pipeline.pipeline.cells import Cell, all_cells, cells_before
-from rca_pipeline.pipeline.plan import Plan, Standing, State, published
-from rca_pipeline.pipeline.running import Problem
-from rca_pipeline.pipeline.stage import Grain, Stage
-from rca_pipeline.pipeline.stage_order import all_stages, stages_of
+from rca_pipeline.core.files import digest, stamp_of, write_atomically
+from rca_pipeline.core.messages import RunError, UserError
+from rca_pipeline.pipeline.plan import Plan, Problem, Standing, State, published
+from rca_pipeline.pipeline.stage import (
+    Cell,
+    Grain,
+    Stage,
+    all_cells,
+    all_stages,
+    cells_before,
+    stages_of,
+)
 from rca_pipeline.sources.live.collecting import collect
 from rca_pipeline.sources.source import input_files
-from rca_pipeline.study.shards import shards_of
+from rca_pipeline.study.models import shards_of
 from rca_pipeline.study.study import Study, load_study
-from rca_pipeline_assets.assets import explained
-from rca_pipeline_assets.checks import check_results
+from rca_pipeline_assets.assets import RECORD_TAG, DagsterRunner, explained
 from rca_pipeline_assets.history import (
     busy_cells,
     materialization,
@@ -36,8 +39,7 @@ from rca_pipeline_assets.history import (
     statuses,
     sync_partitions,
 )
-from rca_pipeline_assets.launching import RECORD_TAG, DagsterRunner
-from rca_pipeline_assets.metadata import FINGERPRINT
+from rca_pipeline_assets.metadata import FINGERPRINT, check_results
 
 JOBS: dict[Grain, tuple[str, str]] = {
     "dataset": ("prepare_dataset", "From one dataset's files to its alerts and graph."),

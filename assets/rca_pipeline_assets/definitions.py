@@ -5,12 +5,11 @@ from pathlib import Path
 
 import dagster as dg
 
-from rca_pipeline.pipeline.stage_order import stages_of
+from rca_pipeline.pipeline.stage import stages_of
 from rca_pipeline.study.study import load_study
-from rca_pipeline_assets.assets import all_assets
+from rca_pipeline_assets.assets import all_assets, runner_resource
 from rca_pipeline_assets.automation import JOBS, fill_missing, schedules, sensors
 from rca_pipeline_assets.demo import DEFAULT_HOME, prepare_demo
-from rca_pipeline_assets.launching import runner_resource
 
 
 def definitions_of(study_file: Path | str) -> dg.Definitions:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
-from rca_pipeline.core.errors import UserError
 from rca_pipeline.core.files import write_atomically
+from rca_pipeline.core.messages import UserError
 
 DEFAULT_HOME = Path("rca-demo")
 

@@ -20,16 +20,13 @@ from urllib.parse import urlsplit
 import dagster as dg
 import psutil
 
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.core.files import write_atomically
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.files import digest, write_atomically
+from rca_pipeline.core.messages import RunError, UserError, console
 from rca_pipeline.core.text import printable
-from rca_pipeline.pipeline.running import explaining_a_full_disk
+from rca_pipeline.pipeline.plan import explaining_a_full_disk
 from rca_pipeline.study.study import Study
 from rca_pipeline_assets.definitions import definitions_of
-from rca_pipeline_assets.history import end_dead_runs
-from rca_pipeline_assets.instance import dagster_home, is_sound, open_instance
+from rca_pipeline_assets.history import dagster_home, end_dead_runs, is_sound, open_instance
 from rca_pipeline_assets.metadata import URL_VARIABLE
 
 _CODE_LOCATION = """from rca_pipeline_assets.definitions import definitions_of

@@ -3,11 +3,11 @@
 from rca_pipeline.alerts.baseline_stage import read_baselines, read_episodes
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.periods import PERIOD_TABLES, periods, telemetry
-from rca_pipeline.core.secrets import masked
+from rca_pipeline.core.text import masked
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.records import Row, alert_row
-from rca_pipeline.store.tables.evidence import ALERTS, BASELINES, ONSETS, SUPPLIED_ALERTS
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import Row, alert_row
+from rca_pipeline.store.tables import ALERTS, BASELINES, ONSETS, SUPPLIED_ALERTS
 
 
 def build(job: Job, draft: Draft) -> None:

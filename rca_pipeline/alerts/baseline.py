@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rca_pipeline.alerts.batches import spanning
 from rca_pipeline.alerts.windows import (
     BUCKET,
     BUCKET_SECONDS,
@@ -17,11 +16,12 @@ from rca_pipeline.alerts.windows import (
     Window,
     bucket_of,
     microseconds_of,
+    spanning,
     start_of,
 )
-from rca_pipeline.core.alert import MODALITIES, Modality
+from rca_pipeline.core.domain import MODALITIES, Modality
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.tables.telemetry import METRICS
+from rca_pipeline.store.tables import METRICS
 
 # Faults begin before they are noticed and linger after they end. These margins before and
 # after each are tried in turn, until one leaves enough data.

@@ -12,12 +12,11 @@ from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.onset import find_episodes
 from rca_pipeline.alerts.periods import PERIOD_TABLES, periods, telemetry
 from rca_pipeline.alerts.windows import Episode, LearningTime, Window
-from rca_pipeline.core.incident import HISTORY
+from rca_pipeline.core.domain import HISTORY
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.draft import Draft
+from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.evidence import BASELINES, ONSETS
-from rca_pipeline.store.tables.incidents import DISTURBANCES
+from rca_pipeline.store.tables import BASELINES, DISTURBANCES, ONSETS
 
 
 def build(job: Job, draft: Draft) -> None:

@@ -10,12 +10,18 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from rca_pipeline.alerts.batches import by_slot, during, spanning
 from rca_pipeline.alerts.templates import MESSAGE_LENGTH
 from rca_pipeline.alerts.timelines import SECOND
-from rca_pipeline.alerts.windows import Episode, Window, microseconds_of, time_of
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.meaning import UNKNOWN, Meaning
+from rca_pipeline.alerts.windows import (
+    Episode,
+    Window,
+    by_slot,
+    during,
+    microseconds_of,
+    spanning,
+    time_of,
+)
+from rca_pipeline.core.domain import UNKNOWN, Alert, Meaning
 from rca_pipeline.meaning import read_meanings, version_in
 from rca_pipeline.store.database import Database
 

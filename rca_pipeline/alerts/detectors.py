@@ -8,12 +8,18 @@ from types import ModuleType
 from typing import Any
 
 from rca_pipeline.alerts.baseline import Baseline, Norms, Quiet, find_quiet
-from rca_pipeline.alerts.batches import find_all_hosts, in_batches
 from rca_pipeline.alerts.changes import Changes, find_changes
-from rca_pipeline.alerts.windows import LEAD_IN, Episode, LearningTime, Window
-from rca_pipeline.core.alert import Alert, Modality
+from rca_pipeline.alerts.windows import (
+    LEAD_IN,
+    Episode,
+    LearningTime,
+    Window,
+    find_all_hosts,
+    in_batches,
+)
+from rca_pipeline.core.domain import Alert, Modality
 from rca_pipeline.store.database import Database, has_rows
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.tables import RAW
 
 
 @dataclass(frozen=True)

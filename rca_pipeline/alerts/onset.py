@@ -13,7 +13,6 @@ from math import log, sqrt
 
 import numpy as np
 
-from rca_pipeline.alerts.batches import during, in_batches
 from rca_pipeline.alerts.timelines import (
     SECOND,
     Timeline,
@@ -25,9 +24,15 @@ from rca_pipeline.alerts.timelines import (
     recordings,
     runs_of,
 )
-from rca_pipeline.alerts.windows import Episode, Window, microseconds_of, time_of
-from rca_pipeline.core.incident import HISTORY
-from rca_pipeline.core.meaning import Meaning
+from rca_pipeline.alerts.windows import (
+    Episode,
+    Window,
+    during,
+    in_batches,
+    microseconds_of,
+    time_of,
+)
+from rca_pipeline.core.domain import HISTORY, Meaning
 from rca_pipeline.meaning import TROUBLE
 from rca_pipeline.store.database import Database
 

@@ -12,9 +12,8 @@ from rca_pipeline.alerts.windows import Window
 from rca_pipeline.pipeline.stage import Job
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.masking import masked_telemetry
-from rca_pipeline.store.records import read_incidents
-from rca_pipeline.store.tables.incidents import INCIDENTS
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.snapshot import read_incidents
+from rca_pipeline.store.tables import INCIDENTS, RAW
 
 PERIOD_TABLES = (INCIDENTS, *RAW.values())
 

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rca_pipeline.alerts.baseline import Integers
-from rca_pipeline.alerts.batches import during, spanning
-from rca_pipeline.alerts.windows import BUCKET, Window
-from rca_pipeline.core.meaning import UNKNOWN, Meaning
+from rca_pipeline.alerts.windows import BUCKET, Window, during, spanning
+from rca_pipeline.core.domain import UNKNOWN, Meaning
 from rca_pipeline.meaning import read_meanings
 from rca_pipeline.store.database import Database
 

@@ -6,15 +6,12 @@ from dataclasses import asdict, replace
 from typing import NamedTuple, TypeVar
 
 from rca_pipeline.annotation.annotator import Assessment, AttemptKey
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.digests import digest
+from rca_pipeline.core.domain import Attempt, Case
+from rca_pipeline.core.files import digest
 from rca_pipeline.recorded.runs import as_prompted
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.records import read_attempts
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.findings import ASSESSMENTS, FINDINGS
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import Snapshot, read_attempts
+from rca_pipeline.store.tables import ASSESSMENTS, ATTEMPTS, FINDINGS
 from rca_pipeline.study.arms import Arm
 
 Key = TypeVar("Key", bound=Hashable)

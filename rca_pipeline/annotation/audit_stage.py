@@ -4,11 +4,10 @@ from rca_pipeline.annotation.annotator import AttemptKey
 from rca_pipeline.annotation.rules.rule import RULES
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.records import read_attempts
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.findings import ASSESSMENTS, FINDINGS
-from rca_pipeline.study.agents import COMMAND, MCP
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import read_attempts
+from rca_pipeline.store.tables import ASSESSMENTS, ATTEMPTS, FINDINGS
+from rca_pipeline.study.arms import COMMAND, MCP
 
 
 def _build(job: Job, draft: Draft) -> None:

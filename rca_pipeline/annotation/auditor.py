@@ -7,9 +7,7 @@ from rca_pipeline.annotation.rules.evidence import Breach, Dossier
 from rca_pipeline.annotation.rules.rule import RULES
 from rca_pipeline.annotation.taxonomy import FAILURES
 from rca_pipeline.annotation.transcript import turns
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import ALTERNATIVES
+from rca_pipeline.core.domain import ALTERNATIVES, Attempt, Case
 
 AUDITOR = "auditor"
 _LONGEST_QUOTE = 600

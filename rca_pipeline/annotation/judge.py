@@ -16,8 +16,7 @@ from rca_pipeline.annotation.quotes import find_quote
 from rca_pipeline.annotation.recorded_replies import match_replies, read_replies, reply_files
 from rca_pipeline.annotation.taxonomy import FAILURES, MAX_SEVERITY, Failure, Reach
 from rca_pipeline.annotation.transcript import full_text
-from rca_pipeline.core.attempt import Attempt, Message
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Message
 from rca_pipeline.llm.errors import (
     BudgetSpentError,
     ContextOverflowError,
@@ -28,10 +27,9 @@ from rca_pipeline.llm.in_flight import map_in_flight
 from rca_pipeline.llm.models import Model, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.store.cases import read_cases
-from rca_pipeline.store.draft import Draft
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.records import read_attempts
-from rca_pipeline.store.snapshot import Snapshot
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import Snapshot, read_attempts
 from rca_pipeline.study.study import Study
 
 _PASSES: tuple[Reach, ...] = ("hypothesis", "transcript", "cross-cutting")

@@ -4,16 +4,13 @@ from rca_pipeline.annotation.judge_settings import JudgeSpec
 from rca_pipeline.annotation.recorded_replies import reply_files
 from rca_pipeline.annotation.rules.rule import RULES
 from rca_pipeline.annotation.validation.people import stored_labels
-from rca_pipeline.core.digests import stamps
+from rca_pipeline.core.files import stamps
 from rca_pipeline.llm.models import model_identity, open_model, real_calls
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.manifest import Manifest
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.findings import ANNOTATOR_QUALITY, ASSESSMENTS, FINDINGS
-from rca_pipeline.store.tables.incidents import TRUTHS
+from rca_pipeline.store.partition import Draft, Manifest
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import ANNOTATOR_QUALITY, ASSESSMENTS, ATTEMPTS, FINDINGS, TRUTHS
 from rca_pipeline.study.study import Study
 
 _PLANTED_FOR_THE_AUDITOR = 12 * 17

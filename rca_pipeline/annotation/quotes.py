@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from rca_pipeline.annotation.transcript import hypothesis_text, ranked, spoken
-from rca_pipeline.core.attempt import Attempt
+from rca_pipeline.core.domain import Attempt
 
 ELLIPSIS = re.compile(r"\.{3}|…")
 _FEWEST_LETTERS = 8

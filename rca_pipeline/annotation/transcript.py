@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, ToolCall
-from rca_pipeline.core.incident import ALTERNATIVES
+from rca_pipeline.core.domain import ALTERNATIVES, Attempt, Hypothesis, Message, ToolCall
 
 WITHHELD = "withheld"
 """In an attempt's provenance: the reasons that its workflow took out of the answer, by rank."""

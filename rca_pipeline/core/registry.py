@@ -16,8 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-from rca_pipeline.core.digests import Stamp, stamp_of
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.files import Stamp, stamp_of
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.source_code import LIBRARY, PACKAGE, module_file, modules_run_by
 
 Entry = TypeVar("Entry")

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from rca_pipeline.core.digests import Stamp, stamp_of
+from rca_pipeline.core.files import Stamp, stamp_of
 
 PACKAGE = "rca_pipeline"
 LIBRARY = Path(__file__).parents[1]

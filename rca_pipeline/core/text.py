@@ -1,9 +1,16 @@
-"""Keeping log text and model text as text, wherever it is put."""
+"""Log text and model text: kept as text wherever it is put, and with its secrets masked."""
 
 import re
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import yaml
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+MASK = "[masked]"
+REPLACEMENT = rf"\1{MASK}\2"
 
 
 def printable(text: str) -> str:
@@ -27,3 +34,20 @@ def sql_text(value: object) -> str:
 def slug(text: str) -> str:
     """Lower-case letters, digits and hyphens: safe as a folder name and a partition key."""
     return re.sub(r"[^a-z0-9]+", "-", text.casefold()).strip("-")
+
+
+@cache
+def patterns() -> Sequence[str]:
+    """Each has two groups, which stay: what comes before the secret and what comes after it."""
+    kinds = yaml.load(Path(__file__).with_name("secrets.yaml").read_bytes(), yaml.CSafeLoader)
+    return [
+        f"({kind.get('before', '')})(?:{kind['secret']})({kind.get('after', '')})"
+        for kind in kinds.values()
+    ]
+
+
+@lru_cache(maxsize=4096)
+def masked(text: str) -> str:
+    for pattern in patterns():
+        text = re.sub(pattern, REPLACEMENT, text, flags=re.ASCII)
+    return text

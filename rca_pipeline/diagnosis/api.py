@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.secrets import masked
-from rca_pipeline.diagnosis import notifying, request
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.core.text import masked
+from rca_pipeline.diagnosis import presenting, request
 from rca_pipeline.diagnosis.one_incident import Diagnosis, Question, study_incident
 from rca_pipeline.sources.source import Source
-from rca_pipeline.study.live import LiveKeys
+from rca_pipeline.study.datasets import LiveKeys
 
 
 def diagnose(
@@ -43,7 +43,7 @@ def diagnose(
     path = None if path is None else Path(path).expanduser()
     files = {"system": system, "topology": topology, "changes": changes}
     overrides = {"timezone": timezone, "lookback": lookback, **files}
-    hook = notify and notifying.webhook_url(notify, "--notify")
+    hook = notify and presenting.webhook_url(notify, "--notify")
     source = request.find_source(path, dataset, **overrides) if path else None
     urls = {"prometheus": prometheus, "jaeger": jaeger, "tempo": tempo, "loki": loki}
     keys = request.find_servers(source, **urls, match=match, timeout_seconds=timeout)
@@ -62,7 +62,7 @@ def diagnose(
         found = study_incident(source, question)
     found = replace(found, warnings=tuple(map(masked, found.warnings)))
     if hook:
-        notifying.post(hook, notifying.message(found))
+        presenting.post(hook, presenting.message(found))
     return found
 
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
 
-from rca_pipeline.core.knowledge import KnowledgeGraph
-from rca_pipeline.core.meaning import Meaning
-from rca_pipeline.core.secrets import masked
+from rca_pipeline.core.domain import KnowledgeGraph, Meaning
+from rca_pipeline.core.text import masked
 from rca_pipeline.graph.derive import derive_graph
 from rca_pipeline.meaning import read_meanings
-from rca_pipeline.sources.doubts import reading_warnings
-from rca_pipeline.sources.ingest import open_telemetry
+from rca_pipeline.sources.ingest import open_telemetry, reading_warnings
 from rca_pipeline.sources.source import Source
 
 _SEEN = """

@@ -1,15 +1,14 @@
 """Recording the true cause of an incident, as `rca label` does."""
 
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.domain import Case
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.truth import NO_FAULT
 from rca_pipeline.pipeline.building import build_partition
-from rca_pipeline.pipeline.cells import Cell
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import Cell, all_stages
 from rca_pipeline.sources.own_labels import Label, record_label
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.evidence import NODES
+from rca_pipeline.store.tables import NODES
 from rca_pipeline.study.reading import fold
 from rca_pipeline.study.study import Study
 

@@ -5,14 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.core.files import write_atomically
+from rca_pipeline.core.files import digest, write_atomically
+from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.tables.incidents import COVERAGE, NOTIFICATIONS, TRUTHS
-from rca_pipeline.study.service import NotifySpec
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.tables import COVERAGE, NOTIFICATIONS, TRUTHS
+from rca_pipeline.study.running import NotifySpec
 
 
 def build(job: Job, draft: Draft) -> None:
@@ -29,8 +28,8 @@ def build(job: Job, draft: Draft) -> None:
 
 def _post_new(job: Job, notify: NotifySpec, receipts: Path) -> None:
     """An incident whose cause is known is no news, and one without telemetry waits for it."""
-    from rca_pipeline.diagnosis.notifying import message, post, webhook_url
     from rca_pipeline.diagnosis.one_incident import TRIAGE, Diagnosis
+    from rca_pipeline.diagnosis.presenting import message, post, webhook_url
     from rca_pipeline.sources.live.receipts import left_out
     from rca_pipeline.workflows.triage import workflow as triage
 

@@ -12,27 +12,22 @@ from rca_pipeline.alerts.baseline import Norms
 from rca_pipeline.alerts.robust.metrics import JUST_BEFORE, expected, limit, recording_of
 from rca_pipeline.alerts.timelines import read_metrics
 from rca_pipeline.alerts.windows import Episode, Window, time_of
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import RunError, UserError, suggest
-from rca_pipeline.core.incident import HISTORY
+from rca_pipeline.core.domain import HISTORY, Alert, Attempt, Case, Hypothesis
+from rca_pipeline.core.messages import RunError, UserError, suggest
 from rca_pipeline.graph import graph_stage
 from rca_pipeline.llm.models import close_models
 from rca_pipeline.pipeline.building import build_scratch
-from rca_pipeline.pipeline.cells import Cell
+from rca_pipeline.pipeline.stage import Cell
 from rca_pipeline.sources import incidents_stage, telemetry_stage
 from rca_pipeline.sources import source as sources
-from rca_pipeline.sources.doubts import reading_warnings
-from rca_pipeline.sources.ingest import ingest
+from rca_pipeline.sources.ingest import ingest, reading_warnings
 from rca_pipeline.sources.live.receipts import left_out
 from rca_pipeline.sources.source import Labels, Source
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.database import Database, has_rows
 from rca_pipeline.store.masking import masked_telemetry
-from rca_pipeline.store.records import read_attempts
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.snapshot import Snapshot, read_attempts
+from rca_pipeline.store.tables import RAW
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import Study

@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rca_pipeline.alerts.windows import Window
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.times import parse_time
 from rca_pipeline.sources.exports.source import ExportsSource
 from rca_pipeline.sources.recognition import recognise
 from rca_pipeline.sources.source import Source, open_source
 from rca_pipeline.study.catalogue import SOURCES
-from rca_pipeline.study.datasets import DatasetSpec
-from rca_pipeline.study.live import SERVERS, LiveKeys
+from rca_pipeline.study.datasets import SERVERS, DatasetSpec, LiveKeys
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import load_study
 

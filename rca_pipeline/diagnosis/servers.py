@@ -8,13 +8,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from rca_pipeline.alerts.windows import Window
-from rca_pipeline.core.errors import RunError, UserError
+from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.sources.exports.source import ExportsSource
-from rca_pipeline.sources.live.plan import Plan, Stretch
-from rca_pipeline.sources.live.receipts import Ledger, Receipt
-from rca_pipeline.sources.live.snapshot import add_lines, take_snapshot
+from rca_pipeline.sources.live.collector import add_lines, take_snapshot
+from rca_pipeline.sources.live.receipts import Ledger, Plan, Receipt, Stretch
 from rca_pipeline.sources.source import Source
-from rca_pipeline.study.live import LiveKeys
+from rca_pipeline.study.datasets import LiveKeys
 
 HISTORY = timedelta(minutes=30)
 """What is fetched before the earliest onset that is looked for, to show what is normal."""

@@ -8,10 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from rca_pipeline.alerts.batches import by_slot, during, in_batches, spanning
-from rca_pipeline.alerts.windows import Window
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
-from rca_pipeline.sources.topology import apply_topology
+from rca_pipeline.alerts.windows import Window, by_slot, during, in_batches, spanning
+from rca_pipeline.core.domain import Edge, KnowledgeGraph, Node
+from rca_pipeline.sources.facts import apply_topology
 from rca_pipeline.store.database import Database
 
 _ENTITIES = """(

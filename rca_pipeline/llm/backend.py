@@ -9,7 +9,7 @@ from typing import Annotated, Any, Protocol
 
 from pydantic import BaseModel, BeforeValidator
 
-from rca_pipeline.core.attempt import Message, ToolCall, Usage
+from rca_pipeline.core.domain import Message, ToolCall, Usage
 from rca_pipeline.study.models import Thinking
 
 Chat = list[dict[str, Any]]

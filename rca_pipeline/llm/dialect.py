@@ -9,10 +9,9 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from rca_pipeline.core.attempt import ToolCall
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.errors import suggest
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.domain import ToolCall
+from rca_pipeline.core.files import digest
+from rca_pipeline.core.messages import console, suggest
 from rca_pipeline.core.text import printable
 from rca_pipeline.llm.backend import (
     STUDY_CONTEXT,

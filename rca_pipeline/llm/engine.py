@@ -24,7 +24,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.messages import console
 from rca_pipeline.llm.errors import ModelCallError
 from rca_pipeline.llm.in_flight import stop_if_abandoned
 from rca_pipeline.llm.vocabulary import unloadable

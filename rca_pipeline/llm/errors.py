@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from rca_pipeline.core.attempt import Status
-from rca_pipeline.core.errors import RunError, UserError
+from rca_pipeline.core.domain import Status
+from rca_pipeline.core.messages import RunError, UserError
 
 
 class ModelUnusableError(RunError):

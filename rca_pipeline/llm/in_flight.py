@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
-from rca_pipeline.core.progress import track
+from rca_pipeline.core.messages import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,16 +9,15 @@ from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
-from rca_pipeline.core.attempt import Usage
-from rca_pipeline.core.digests import digest, stamps
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.domain import Usage
+from rca_pipeline.core.files import digest, stamps
+from rca_pipeline.core.messages import console
 from rca_pipeline.core.text import printable
 from rca_pipeline.llm.backend import Backend, Completion, Description, Request
 from rca_pipeline.llm.cache import Cache
 from rca_pipeline.llm.errors import BudgetSpentError
 from rca_pipeline.llm.in_flight import stop_if_abandoned
-from rca_pipeline.study.models import ModelSettings, ModelSpec
-from rca_pipeline.study.shards import shards_of
+from rca_pipeline.study.models import ModelSettings, ModelSpec, shards_of
 
 STUDY_MAX_TOKENS = 2048
 _NOT_FOR_GREEDY = re.compile(r"qwen3(?!.*(instruct|coder))|qwq|deepseek-r1", re.IGNORECASE)

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.files import digest
+from rca_pipeline.core.messages import console
 from rca_pipeline.core.text import printable
 from rca_pipeline.llm.backend import (
     SANITY_REQUEST,

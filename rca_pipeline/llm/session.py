@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError, create_model, model_validator
 
-from rca_pipeline.core.attempt import Message, Usage
-from rca_pipeline.core.digests import digest
+from rca_pipeline.core.domain import Message, Usage
+from rca_pipeline.core.files import digest
 from rca_pipeline.llm.backend import Completion, Request, Schema, as_chat
 from rca_pipeline.llm.bounds import bounded, token_limit
 from rca_pipeline.llm.errors import (

@@ -16,7 +16,7 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from llguidance import LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 
-from rca_pipeline.core.attempt import Message, ToolCall
+from rca_pipeline.core.domain import Message, ToolCall
 from rca_pipeline.llm.backend import Chat, Schema, as_chat, split_call, style_of, template_switches
 from rca_pipeline.llm.errors import ModelSetupError
 from rca_pipeline.study.models import Thinking

@@ -7,15 +7,13 @@ from pathlib import Path
 from platformdirs import user_cache_path
 from pydantic import BaseModel
 
-from rca_pipeline.core.digests import digest, file_digest, stamps
-from rca_pipeline.core.files import replacing
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.files import digest, file_digest, replacing, stamps
+from rca_pipeline.core.messages import console
 from rca_pipeline.core.text import slug
 from rca_pipeline.llm.cache import Cache
 from rca_pipeline.llm.errors import ModelSetupError, ModelUnusableError
 from rca_pipeline.store.store import waiting_for
-from rca_pipeline.study.models import ModelSpec
-from rca_pipeline.study.shards import SHARD, shards_of
+from rca_pipeline.study.models import SHARD, ModelSpec, shards_of
 
 _CONVERTER_VERSION = 1
 _CONVERSION_INPUTS = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]

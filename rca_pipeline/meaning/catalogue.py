@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rca_pipeline.core.digests import digest, file_digest
-from rca_pipeline.core.system import Exporter
+from rca_pipeline.core.domain import Exporter
+from rca_pipeline.core.files import digest, file_digest
 from rca_pipeline.meaning.vocabulary import stated, without_affixes
 
 FILES = sorted(Path(__file__).with_name("exporters").glob("*.yaml"))

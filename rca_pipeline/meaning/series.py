@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rca_pipeline.core.meaning import TERMS, Meaning
-from rca_pipeline.core.system import Exporter, SystemFacts
+from rca_pipeline.core.domain import TERMS, Exporter, Meaning, SystemFacts
 from rca_pipeline.meaning.catalogue import PART, Catalogue, Entry, plain
 from rca_pipeline.meaning.vocabulary import (
     CALLEES,
@@ -21,7 +20,7 @@ from rca_pipeline.meaning.vocabulary import (
     words,
 )
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.tables.telemetry import MEANING
+from rca_pipeline.store.tables import MEANING
 
 Fields = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from rca_pipeline.core.meaning import TERMS
+from rca_pipeline.core.domain import TERMS
 
 _WORDS = yaml.load(Path(__file__).with_name("words.yaml").read_bytes(), yaml.CSafeLoader)
 TROUBLE: str = _WORDS["trouble"]

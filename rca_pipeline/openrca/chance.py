@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from math import comb, factorial, prod
 
-from rca_pipeline.core.incident import Element, Incident
+from rca_pipeline.core.domain import Element, Incident
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca.tasks import FIELDS, TOLERANCE_SECONDS
 

@@ -9,9 +9,8 @@ from rca_pipeline.core.files import write_atomically
 from rca_pipeline.core.text import spreadsheet_safe
 from rca_pipeline.openrca.formats import COLUMNS, scoring_points, write_prediction
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.records import read_attempts, read_facts, read_incidents
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.incidents import INCIDENTS
+from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts, read_incidents
+from rca_pipeline.store.tables import INCIDENTS
 from rca_pipeline.study.study import Study
 
 

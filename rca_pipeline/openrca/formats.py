@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 
-from rca_pipeline.core.attempt import Hypothesis
-from rca_pipeline.core.errors import UserError, suggest
-from rca_pipeline.core.incident import Element, Task
+from rca_pipeline.core.domain import Element, Hypothesis, Task
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.core.typed_files import Row, read_table
 from rca_pipeline.openrca.tasks import FIELDS, TASKS, read_time, task_named, write_time

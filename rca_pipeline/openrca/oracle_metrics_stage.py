@@ -3,11 +3,9 @@
 from rca_pipeline.openrca.tasks import metric_count, published_metrics
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.records import read_facts
-from rca_pipeline.store.tables.incidents import SYSTEMS, TRUTHS
-from rca_pipeline.store.tables.openrca import ORACLE_METRICS
-from rca_pipeline.store.tables.telemetry import METRICS
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import read_facts
+from rca_pipeline.store.tables import METRICS, ORACLE_METRICS, SYSTEMS, TRUTHS
 
 _SHIFTS = """
     WITH faults AS (

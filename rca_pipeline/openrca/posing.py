@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rca_pipeline.core.attempt import Message
-from rca_pipeline.core.digests import file_digest
-from rca_pipeline.core.incident import Element, Incident
-from rca_pipeline.core.progress import track
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import Element, Incident, Message, SystemFacts
+from rca_pipeline.core.files import file_digest
+from rca_pipeline.core.messages import track
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.llm.models import model_identity, open_model
 from rca_pipeline.llm.session import Session

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.typed_files import Row, read_table
 from rca_pipeline.openrca.chance import PUBLISHED_CHANCE
 from rca_pipeline.openrca.formats import Query, is_in_official_form, read_prediction, read_queries

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from scipy.optimize import linear_sum_assignment
 
-from rca_pipeline.core.attempt import Hypothesis
-from rca_pipeline.core.incident import Element, Task
+from rca_pipeline.core.domain import Element, Hypothesis, Task
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca.tasks import FIELDS, TOLERANCE_SECONDS
 

@@ -13,8 +13,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from rca_pipeline.core.incident import WHOLE_DATASET, Element, Incident
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import WHOLE_DATASET, Element, Incident, SystemFacts
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca.instruction import (
     MONTHS,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from rca_pipeline.core.incident import Element, Task
+from rca_pipeline.core.domain import Element, Task
 
 ELEMENTS: tuple[Element, ...] = ("time", "component", "reason")
 TASKS: dict[str, tuple[Element, ...]] = {

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import TypeVar
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.progress import track
+from rca_pipeline.core.messages import UserError, track
 from rca_pipeline.study.study import Study
 
 Item = TypeVar("Item")

@@ -9,12 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, Status, ToolCall, Usage
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.incident import Incident
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import (
+    Alert,
+    Attempt,
+    Case,
+    Edge,
+    Hypothesis,
+    Incident,
+    Message,
+    Status,
+    ToolCall,
+    Usage,
+)
+from rca_pipeline.core.messages import UserError
 
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 """What reading JSON of the wrong shape raises."""

@@ -11,18 +11,16 @@ from markupsafe import Markup
 
 from rca_pipeline.annotation.rules.rule import known_failures
 from rca_pipeline.annotation.taxonomy import FAILURES
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.progress import track
+from rca_pipeline.core.domain import Attempt, Case
+from rca_pipeline.core.files import digest
+from rca_pipeline.core.messages import track
 from rca_pipeline.report.incident import Review, Within, attempt_section, incident_page
 from rca_pipeline.report.rendering import render
 from rca_pipeline.report.results import Results
 from rca_pipeline.report.sheets import where
 from rca_pipeline.report.wording import arm_name, failure_name
-from rca_pipeline.store.records import Row, read_attempts
-from rca_pipeline.store.tables.questions import NO_MODEL, POOLED, THE_SIXTEEN
-from rca_pipeline.store.tables.scores import SCORES
+from rca_pipeline.store.snapshot import Row, read_attempts
+from rca_pipeline.store.tables import NO_MODEL, POOLED, SCORES, THE_SIXTEEN
 from rca_pipeline.study.arms import Arm
 
 

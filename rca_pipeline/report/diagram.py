@@ -9,7 +9,7 @@ from statistics import fmean
 
 import networkx as nx
 
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.core.domain import Edge, KnowledgeGraph
 
 CARD_WIDTH, LINE_HEIGHT = 226, 18
 _COLUMN_PITCH, _GAP, _PADDING = CARD_WIDTH + 52, 12, 6

@@ -14,16 +14,14 @@ from markupsafe import Markup, escape
 from rca_pipeline.alerts.windows import Window
 from rca_pipeline.annotation.quotes import span_of
 from rca_pipeline.annotation.transcript import WITHHELD, ranked, spoken
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Alert, Attempt, Case, Hypothesis, Message
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report import diagram
-from rca_pipeline.report.plot import Signal, signal_plot, timeline
 from rca_pipeline.report.rendering import render, visible
+from rca_pipeline.report.sheets import Signal, signal_plot, timeline
 from rca_pipeline.report.wording import failure_name, listed
 from rca_pipeline.scoring.ranked import Marker, as_scored
-from rca_pipeline.store.records import Row
+from rca_pipeline.store.snapshot import Row
 from rca_pipeline.study.arms import Arm
 
 _MOST_INVOLVED = 4

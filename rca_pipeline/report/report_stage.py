@@ -3,17 +3,25 @@
 from pathlib import Path
 
 from rca_pipeline.annotation.rules.rule import RULES
-from rca_pipeline.core.digests import digest, stamp_of
+from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.scoring.score import SCORERS
 from rca_pipeline.store.cases import CASE_TABLES
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.manifest import Manifest
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.findings import ANNOTATOR_QUALITY, ASSESSMENTS, FINDINGS
-from rca_pipeline.store.tables.incidents import TRUTHS
-from rca_pipeline.store.tables.questions import OF_RQ1, RQ2, RQ3, RQ3_PAIRS, RQ4
-from rca_pipeline.store.tables.scores import ACCURACY, SCORES
+from rca_pipeline.store.partition import Draft, Manifest
+from rca_pipeline.store.tables import (
+    ACCURACY,
+    ANNOTATOR_QUALITY,
+    ASSESSMENTS,
+    ATTEMPTS,
+    FINDINGS,
+    OF_RQ1,
+    RQ2,
+    RQ3,
+    RQ3_PAIRS,
+    RQ4,
+    SCORES,
+    TRUTHS,
+)
 from rca_pipeline.study.study import Study
 
 

@@ -5,10 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from rca_pipeline.core.attempt import ANSWERS, NOT_RUN, Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import suggest
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import ANSWERS, NOT_RUN, Attempt, Case, SystemFacts
+from rca_pipeline.core.messages import suggest
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report.report_stage import page_name
 from rca_pipeline.report.wording import (
@@ -26,11 +24,8 @@ from rca_pipeline.scoring.verdict import HEADLINES, verdict
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.records import Row, read_attempts, read_facts
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.incidents import SYSTEMS
-from rca_pipeline.store.tables.questions import SMALL_GROUP
-from rca_pipeline.store.tables.scores import CONFIGURATIONS
+from rca_pipeline.store.snapshot import Row, Snapshot, read_attempts, read_facts
+from rca_pipeline.store.tables import CONFIGURATIONS, SMALL_GROUP, SYSTEMS
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
 

@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rca_pipeline.annotation.rules.rule import known_failures
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.report.details import DetailPages
 from rca_pipeline.report.exports import Part, as_csv, as_latex, as_text, raw_csv
-from rca_pipeline.report.questions import accuracy, benchmark, choice, effects, failures, listings
+from rca_pipeline.report.questions import accuracy, benchmark, effects, failures, listings
 from rca_pipeline.report.rendering import render
 from rca_pipeline.report.results import Results, ingested, select
 from rca_pipeline.report.sheets import Answer
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.questions import SMALL_GROUP
+from rca_pipeline.store.snapshot import Row, Snapshot
+from rca_pipeline.store.tables import SMALL_GROUP
 from rca_pipeline.study.study import Study
 
 _QUESTIONS = {
     "rq1": ("RQ1", "How accurate are the agents?", accuracy.answer),
-    "decide": ("Decide", "Which model, and at what cost?", choice.answer),
+    "decide": ("Decide", "Which model, and at what cost?", accuracy.choice),
     "rq2": ("RQ2", "Which modality matters?", effects.answer),
     "rq3": ("RQ3", "Which reasoning failures appear?", failures.prevalence),
     "rq4": ("RQ4", "Do failures cost correctness?", failures.risks),

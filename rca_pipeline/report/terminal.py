@@ -6,9 +6,8 @@ from rca_pipeline.report.rendering import render
 from rca_pipeline.report.results import Results, ingested, select
 from rca_pipeline.scoring.budget import money
 from rca_pipeline.scoring.verdict import HEADLINES
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.scores import ACCURACY_POOLED
+from rca_pipeline.store.snapshot import Row, Snapshot
+from rca_pipeline.store.tables import ACCURACY_POOLED
 from rca_pipeline.study.study import Study
 
 _SHOWN = ("LA@1", "LA@3", "TA@1", "TA@3", "HA@1", "HA@3", "PA@3")

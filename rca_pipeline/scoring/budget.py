@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import floor, log10
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.store.records import Row
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.store.snapshot import Row
 from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.spending import Price
+from rca_pipeline.study.running import Price
 from rca_pipeline.study.study import Study
 
 COST_COLUMNS = ["status", "prompt_tokens", "completion_tokens", "seconds", "cost"]

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from rca_pipeline.annotation.taxonomy import FAILURES
-from rca_pipeline.core.attempt import NOT_RUN
+from rca_pipeline.core.domain import NOT_RUN
 from rca_pipeline.scoring.paired import groups, pooled
 from rca_pipeline.scoring.statistics import Sample
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.questions import NO_MODEL, POOLED, SMALL_GROUP, THE_SIXTEEN
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import NO_MODEL, POOLED, SMALL_GROUP, THE_SIXTEEN
 
 _ATTEMPT = ["dataset", "arm", "incident"]
 

@@ -6,13 +6,12 @@ from itertools import combinations
 
 import polars as pl
 
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.scoring.early_stopping import dropped_arms
 from rca_pipeline.scoring.paired import compare, groups, hits_in, side_by_side
 from rca_pipeline.scoring.statistics import Sample
 from rca_pipeline.scoring.verdict import HEADLINES, correct, verdict
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.snapshot import Snapshot
+from rca_pipeline.store.snapshot import Row, Snapshot
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.reading import fold
 from rca_pipeline.study.study import Study

@@ -9,9 +9,8 @@ import polars as pl
 from rca_pipeline.scoring.statistics import Sample
 from rca_pipeline.scoring.verdict import HEADLINES, correct
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.questions import POOLED, SMALL_GROUP
-from rca_pipeline.store.tables.scores import CONFIGURATIONS
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import CONFIGURATIONS, POOLED, SMALL_GROUP
 from rca_pipeline.study.arms import CHOICES, Arm
 
 COMPARED = (*HEADLINES, "HA@1", "LA@3", "TA@3", "HA@3")

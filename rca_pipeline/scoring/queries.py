@@ -5,9 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from statistics import mode
 
-from rca_pipeline.core.attempt import Hypothesis
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Element
+from rca_pipeline.core.domain import Case, Element, Hypothesis
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca import chance
 from rca_pipeline.openrca.tasks import ELEMENTS

@@ -1,13 +1,22 @@
 """A stage for each of the four research questions. Polars is loaded only when one is built."""
 
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.evidence import ALERTS
-from rca_pipeline.store.tables.findings import ASSESSMENTS, FINDINGS
-from rca_pipeline.store.tables.incidents import INCIDENTS, TRUTHS
-from rca_pipeline.store.tables.questions import OF_RQ1, RQ2, RQ3, RQ3_PAIRS, RQ4
-from rca_pipeline.store.tables.scores import ACCURACY, SCORES
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.tables import (
+    ACCURACY,
+    ALERTS,
+    ASSESSMENTS,
+    ATTEMPTS,
+    FINDINGS,
+    INCIDENTS,
+    OF_RQ1,
+    RQ2,
+    RQ3,
+    RQ3_PAIRS,
+    RQ4,
+    SCORES,
+    TRUTHS,
+)
 
 
 def _accuracy(job: Job, draft: Draft) -> None:

@@ -9,10 +9,7 @@ from itertools import product
 from math import comb
 from statistics import fmean
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import UNLISTED_TYPE
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.core.domain import UNLISTED_TYPE, Attempt, Case, Edge, Hypothesis, KnowledgeGraph
 from rca_pipeline.core.truth import NO_FAULT, Truth
 from rca_pipeline.scoring.score import mean_scores, score
 

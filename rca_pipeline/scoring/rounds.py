@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
-from rca_pipeline.core.attempt import NOT_RUN, Usage
-from rca_pipeline.core.progress import console
-from rca_pipeline.pipeline.cells import Cell, cells_before
+from rca_pipeline.core.domain import NOT_RUN, Usage
+from rca_pipeline.core.messages import console
 from rca_pipeline.pipeline.plan import standing
+from rca_pipeline.pipeline.stage import Cell, cells_before
 from rca_pipeline.scoring.budget import COST_COLUMNS, Budget, payer, read_budget
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.incidents import INCIDENTS
-from rca_pipeline.store.tables.scores import SCORES
+from rca_pipeline.store.tables import ATTEMPTS, INCIDENTS, SCORES
 from rca_pipeline.study.study import Study
 from rca_pipeline.workflows.attempts_stage import STAGE, reached
 

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Protocol
 
-from rca_pipeline.core.attempt import Hypothesis
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.incident import TaskKind
+from rca_pipeline.core.domain import Case, Hypothesis, TaskKind
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.registry import Decorator, Registry
 
 

@@ -5,26 +5,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from rca_pipeline.core.attempt import NOT_RUN, Attempt
-from rca_pipeline.core.case import Case, facts_for
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import NOT_RUN, Attempt, Case, facts_for
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.scoring.ranked import as_scored
 from rca_pipeline.scoring.score import SCORERS, outside_scores
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
-from rca_pipeline.store.draft import Draft
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.records import (
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import (
     Row,
     read_attempts,
     read_facts,
     read_incident_graphs,
     read_incidents,
 )
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.incidents import TRUTHS
-from rca_pipeline.store.tables.scores import ACCURACY, SCORES
+from rca_pipeline.store.tables import ACCURACY, ATTEMPTS, SCORES, TRUTHS
 
 
 def build(job: Job, draft: Draft) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rca_pipeline.core.attempt import NOT_RUN, STATUSES
+from rca_pipeline.core.domain import NOT_RUN, STATUSES
 from rca_pipeline.core.truth import NO_FAULT
 from rca_pipeline.scoring.budget import COST_COLUMNS, cost_of, payer
 from rca_pipeline.scoring.paired import change, compare, groups, side_by_side
@@ -16,10 +16,8 @@ from rca_pipeline.scoring.ranked import NAMES_NO_CAUSE
 from rca_pipeline.scoring.statistics import Sample
 from rca_pipeline.scoring.verdict import HEADLINES, correct
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.attempts import ARM_COLUMNS
-from rca_pipeline.store.tables.questions import SMALL_GROUP
-from rca_pipeline.store.tables.scores import CONFIGURATIONS
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import ARM_COLUMNS, CONFIGURATIONS, SMALL_GROUP
 from rca_pipeline.study.study import Study
 
 # A zero was not recorded, unless there was nothing to ask. Failing makes no arm look cheaper.

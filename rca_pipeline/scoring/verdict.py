@@ -6,7 +6,7 @@ A comparison is a row with a `difference`, its interval from `low` to `high`, an
 from collections.abc import Sequence
 from typing import Literal
 
-from rca_pipeline.store.records import Row
+from rca_pipeline.store.snapshot import Row
 
 HEADLINES = ("LA@1", "TA@1", "correct")
 """Arms are ranked by the first of these that a dataset's labels allow."""

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rca_pipeline.core.progress import track
+from rca_pipeline.core.messages import track
 from rca_pipeline.simulator.scenario import SLOT, WARM_UP_SLOTS, Scenario, Vocabulary
 from rca_pipeline.simulator.system import Fault, Floats, Indexes, System, draw_fault, strain
 from rca_pipeline.simulator.traffic import DATABASE, NO_PARENT, Flags, Spans, Traffic, daily_rhythm

@@ -7,8 +7,8 @@ from typing import get_args
 
 import yaml
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import FaultType, SystemFacts
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.simulator.layouts import layout_named, write_rows
 from rca_pipeline.simulator.scenario import FaultKind, HostFault, Scenario, Vocabulary
 from rca_pipeline.simulator.simulation import Simulation

@@ -11,9 +11,9 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import SystemFacts
+from rca_pipeline.core.files import digest
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.core.times import parse_time
 from rca_pipeline.core.typed_files import read_table
@@ -21,10 +21,9 @@ from rca_pipeline.sources.bulk.layout import Layout, epoch, local_time, quoted, 
 from rca_pipeline.sources.bulk.reader import read_csv
 from rca_pipeline.sources.facts import BUILT_IN
 from rca_pipeline.sources.intake import Intake
-from rca_pipeline.sources.published_files import csv_files
-from rca_pipeline.sources.source import Labels, Source, Unit, episodes_from, source
+from rca_pipeline.sources.source import Labels, Source, Unit, csv_files, episodes_from, source
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, RAW, SPANS
+from rca_pipeline.store.tables import LOGS, METRICS, RAW, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.reading import read_yaml
 

@@ -12,27 +12,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rca_pipeline.core.alert import MODALITIES, Modality
-from rca_pipeline.core.digests import stamps
-from rca_pipeline.core.incident import UNLISTED_TYPE, WHOLE_DATASET, Incident
-from rca_pipeline.core.secrets import masked
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import (
+    MODALITIES,
+    UNLISTED_TYPE,
+    WHOLE_DATASET,
+    FaultType,
+    Incident,
+    Modality,
+    SystemFacts,
+)
+from rca_pipeline.core.files import stamps
+from rca_pipeline.core.text import masked
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.meaning import mechanism_called
 from rca_pipeline.openrca.posing import pose_queries, posing_inputs
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.sources.facts import BUILT_IN
+from rca_pipeline.sources.facts import BUILT_IN, apply_topology
 from rca_pipeline.sources.own_labels import read_labels, with_own_labels
 from rca_pipeline.sources.source import Episode, Labels, ReadyMade, Source, open_source
-from rca_pipeline.sources.topology import apply_topology
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.draft import Draft
 from rca_pipeline.store.labels import truth_row
 from rca_pipeline.store.masking import masked_telemetry
-from rca_pipeline.store.records import alert_row, edge_rows, incident_row, node_rows, system_row
-from rca_pipeline.store.tables.evidence import SUPPLIED_ALERTS, SUPPLIED_EDGES, SUPPLIED_NODES
-from rca_pipeline.store.tables.incidents import COVERAGE, DISTURBANCES, INCIDENTS, SYSTEMS, TRUTHS
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.snapshot import alert_row, edge_rows, incident_row, node_rows, system_row
+from rca_pipeline.store.tables import (
+    COVERAGE,
+    DISTURBANCES,
+    INCIDENTS,
+    RAW,
+    SUPPLIED_ALERTS,
+    SUPPLIED_EDGES,
+    SUPPLIED_NODES,
+    SYSTEMS,
+    TRUTHS,
+)
 from rca_pipeline.study.catalogue import SOURCES
 from rca_pipeline.study.reading import fold, read_yaml
 

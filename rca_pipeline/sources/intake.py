@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import SystemFacts
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.meaning import meaning_of
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import Database, read_files
-from rca_pipeline.store.tables.telemetry import MEANING, METRICS, RAW, REJECTS, SPANS
+from rca_pipeline.store.tables import MEANING, METRICS, RAW, REJECTS, SPANS
 
 MAX_REJECTED_SHARE = 0.1
 TOLERATED_REJECTS = 20

@@ -8,17 +8,27 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import sql_text
-from rca_pipeline.core.typed_files import parse_time
+from rca_pipeline.core.times import parse_time
 from rca_pipeline.sources.bulk.layout import Layout, epoch, local_time, number, quoted
 from rca_pipeline.sources.bulk.reader import column_names, read_csvs
-from rca_pipeline.sources.doubts import doubtful_rows
+from rca_pipeline.sources.ingest import doubtful_rows
 from rca_pipeline.sources.intake import Intake
-from rca_pipeline.sources.published_files import chosen_days, csv_files, day_folders, read_json
-from rca_pipeline.sources.source import Injection, Labels, Source, Unit, episodes_from, source
+from rca_pipeline.sources.source import (
+    Injection,
+    Labels,
+    Source,
+    Unit,
+    chosen_days,
+    csv_files,
+    day_folders,
+    episodes_from,
+    read_json,
+    source,
+)
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, SPANS
+from rca_pipeline.store.tables import LOGS, METRICS, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 
 WINDOW = timedelta(minutes=3)

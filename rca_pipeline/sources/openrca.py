@@ -5,14 +5,21 @@ from datetime import date, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.typed_files import Row, TypedTable, read_table
 from rca_pipeline.sources.bulk.layout import Layout, epoch, number, quoted
 from rca_pipeline.sources.bulk.reader import column_names, read_csv
-from rca_pipeline.sources.published_files import chosen_days, csv_files
-from rca_pipeline.sources.source import Labels, Source, Unit, episodes_from, source
+from rca_pipeline.sources.source import (
+    Labels,
+    Source,
+    Unit,
+    chosen_days,
+    csv_files,
+    episodes_from,
+    source,
+)
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, SPANS
+from rca_pipeline.store.tables import LOGS, METRICS, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 
 _STAMP, _VALUE = quoted("timestamp"), quoted("value")

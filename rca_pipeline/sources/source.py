@@ -1,24 +1,29 @@
-"""What a dataset's format must offer. Each format is a registered subclass of `Source`."""
+"""What a dataset's format must offer, and help for those of published datasets. Each format is a
+registered subclass of `Source`."""
 
+import json
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, tzinfo
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
-from rca_pipeline.core.alert import Alert, Modality
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
+from rca_pipeline.core.domain import Alert, Edge, KnowledgeGraph, Modality, Node, SystemFacts
+from rca_pipeline.core.files import read_typed_text
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.registry import Decorator
-from rca_pipeline.core.system import SystemFacts
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.sources.facts import FACTS_FILE, load_facts
+from rca_pipeline.sources.facts import FACTS_FILE, load_facts, read_topology
 from rca_pipeline.sources.intake import Intake
-from rca_pipeline.sources.topology import read_topology
 from rca_pipeline.store.database import Database
 from rca_pipeline.study.catalogue import SOURCES
 from rca_pipeline.study.datasets import DatasetSpec
+
+Value = TypeVar("Value")
+_REMEDY = "Correct it, or fetch the file again."
 
 
 @dataclass(frozen=True)
@@ -175,3 +180,44 @@ def input_files(spec: DatasetSpec) -> list[Path]:
     source = open_source(spec)
     raw = (file for unit in source.units() for file in unit.files)
     return sorted({*raw, *source.label_files(), *filter(None, [spec.topology])})
+
+
+def day_folders(parent: Path) -> dict[date, Path]:
+    """In order of time. `2022-03-20` and `2022_03_20` both name a day."""
+    found = {}
+    for folder in sorted(parent.glob("*/")):
+        if parts := re.fullmatch(r"(\d{4})[-_](\d\d)[-_](\d\d)", folder.name):
+            try:
+                found[date(*map(int, parts.groups()))] = folder
+            except ValueError as error:
+                raise UserError(
+                    f"names no day ({error})", file=folder, remedy="Rename it."
+                ) from None
+    return found
+
+
+def chosen_days(parent: Path, days: Collection[date]) -> dict[date, Path]:
+    """The folders of those `days` that have one, or all of them where none is named."""
+    found = day_folders(parent)
+    if days and found.keys().isdisjoint(days):
+        remedy = f"Correct `days`; it has {', '.join(map(str, found)) or 'no day'}."
+        raise UserError(f"has no folder for {max(days)}", file=parent, remedy=remedy)
+    return {day: folder for day, folder in found.items() if not days or day in days}
+
+
+def csv_files(folder: Path, pattern: str = "*") -> list[Path]:
+    """Plain or gzipped, without the hidden copies that some systems leave beside them."""
+    found = (file for file in folder.glob(pattern) if not file.name.startswith("."))
+    return sorted(file for file in found if file.name.casefold().endswith((".csv", ".csv.gz")))
+
+
+def read_json(file: Path, shape: Callable[[Any], Value], noun: str) -> Value:
+    """`shape` may assume the expected content: whatever it trips over is the file's fault."""
+    try:
+        return shape(json.loads(read_typed_text(file)))
+    except json.JSONDecodeError as error:
+        problem, place = f"not valid JSON ({error.msg})", f"line {error.lineno}"
+        raise UserError(problem, file=file, place=place, remedy=_REMEDY) from None
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UserError(f"does not hold {noun} ({detail})", file=file, remedy=_REMEDY) from None

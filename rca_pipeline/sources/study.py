@@ -8,13 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rca_pipeline.core.alert import Alert, Modality
-from rca_pipeline.core.errors import UserError, suggest
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
+from rca_pipeline.core.domain import Alert, Edge, KnowledgeGraph, Modality, Node
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.core.typed_files import read_table
-from rca_pipeline.sources.published_files import read_json
-from rca_pipeline.sources.source import Episode, Labels, ReadyMade, Source, source
+from rca_pipeline.sources.source import Episode, Labels, ReadyMade, Source, read_json, source
 from rca_pipeline.store.database import Database
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.reading import fold

@@ -9,15 +9,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rca_pipeline.core.alert import Alert, Modality
-from rca_pipeline.core.case import Case, Example, facts_for
-from rca_pipeline.core.incident import HISTORY, Incident
+from rca_pipeline.core.domain import HISTORY, Alert, Case, Example, Incident, Modality, facts_for
 from rca_pipeline.store.masking import masked_files
-from rca_pipeline.store.records import read_alerts, read_facts, read_incident_graphs, read_incidents
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.evidence import ALERTS, EDGES, NODES, ONSETS
-from rca_pipeline.store.tables.incidents import INCIDENTS, SYSTEMS, TRUTHS
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.snapshot import (
+    Snapshot,
+    read_alerts,
+    read_facts,
+    read_incident_graphs,
+    read_incidents,
+)
+from rca_pipeline.store.tables import ALERTS, EDGES, INCIDENTS, NODES, ONSETS, RAW, SYSTEMS, TRUTHS
 
 CASE_TABLES = (SYSTEMS, INCIDENTS, ALERTS, NODES, EDGES, ONSETS)
 """What `read_cases` needs. With the raw tables too, its cases have telemetry."""

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rca_pipeline.core.digests import content_digest, digest
-from rca_pipeline.core.errors import RunError
+from rca_pipeline.core.files import content_digest, digest
+from rca_pipeline.core.messages import RunError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import open_database, read_files
-from rca_pipeline.store.manifest import CheckResult, Partition
+from rca_pipeline.store.partition import CheckResult, Partition
 
 _BATCH_ROWS = 5_000
 _MISSING = "the name of a missing value"

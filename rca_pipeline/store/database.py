@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.store.contract import Table
-from rca_pipeline.store.tables import all_views
+from rca_pipeline.store.tables import VIEWS
 
 Database = duckdb.DuckDBPyConnection
 
@@ -48,7 +48,7 @@ def add_views(database: Database, files: Mapping[Table, Sequence[Path]]) -> None
         else:
             source = f"FROM {read_files(paths)}"
         database.execute(f'CREATE VIEW "{table.name}" AS {source}')
-    for view in all_views().values():
+    for view in VIEWS.values():
         if all(table in files for table in view.tables):
             database.execute(f'CREATE VIEW "{view.name}" AS {view.sql}')
 

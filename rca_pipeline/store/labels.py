@@ -6,7 +6,7 @@ from typing import Any
 
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.incidents import TRUTHS
+from rca_pipeline.store.tables import TRUTHS
 
 
 def truth_row(dataset: str, truth: Truth) -> dict[str, Any]:

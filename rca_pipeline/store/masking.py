@@ -6,12 +6,11 @@ from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 
-from rca_pipeline.core.secrets import REPLACEMENT, patterns
-from rca_pipeline.core.text import sql_text
+from rca_pipeline.core.text import REPLACEMENT, patterns, sql_text
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import Database, add_views, open_database, read_files
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.tables import RAW
 
 PATTERNS = [re.sub(r"\{(\d+),\d\d+\}", r"{\1,}", pattern) for pattern in patterns()]
 """Without the upper limits that keep Python's matching short. They make RE2 forty times slower."""

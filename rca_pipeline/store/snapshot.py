@@ -1,21 +1,44 @@
-"""A study's published partitions as they stand at one moment."""
+"""A study's published partitions at one moment, and the shared types as their rows."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, fields
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow.parquet as pq
+from pydantic_core import to_jsonable_python
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import (
+    UNKNOWN,
+    Alert,
+    Attempt,
+    Edge,
+    Incident,
+    KnowledgeGraph,
+    Meaning,
+    Node,
+    SystemFacts,
+    Task,
+    Usage,
+)
 from rca_pipeline.core.files import replacing
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import Database, add_views, open_database
-from rca_pipeline.store.manifest import Manifest
+from rca_pipeline.store.partition import Manifest
 from rca_pipeline.store.store import DamagedError, Store, keep_private
-from rca_pipeline.store.tables import all_tables
+from rca_pipeline.store.tables import ALERTS, ATTEMPTS, EDGES, INCIDENTS, NODES, SYSTEMS, TABLES
+from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
+
+Row = dict[str, Any]
+_ALERT_FIELDS = [field.name for field in fields(Alert) if field.name not in ("id", "meaning")]
+_JSON_FIELDS = ("hypotheses", "transcript", "provenance")
 
 
 class Snapshot:
@@ -44,7 +67,7 @@ class Snapshot:
             file = store.manifest_file(partition)
             if not found[partition] and file.exists() and not store.manifest(partition):
                 raise DamagedError(file)
-        shown = all_tables().values() if tables is None else tables
+        shown = TABLES.values() if tables is None else tables
         return cls(store, filter(None, found.values()), shown)
 
     def only(self, dataset: str, arm: str = "") -> "Snapshot":
@@ -102,3 +125,146 @@ def write_catalog(study: Study) -> Path:
     with replacing(file) as aside:
         Snapshot.of(study).connect(aside).close()
     return file
+
+
+def incident_row(incident: Incident) -> Row:
+    task = incident.task
+    return {
+        "dataset": incident.dataset,
+        "incident": incident.id,
+        "start_time": incident.start,
+        "end_time": incident.end,
+        "period": incident.period,
+        "original": incident.original,
+        "task": task.kind,
+        "task_name": task.name,
+        "elements": list(task.elements),
+        "failures": task.failures,
+        "instruction": task.instruction,
+        "symptom": incident.symptom or None,
+        "symptom_signal": incident.symptom_signal or None,
+        "fault_types": list(incident.fault_types) or None,
+        "may_be_healthy": incident.may_be_healthy,
+    }
+
+
+def read_incidents(snapshot: Snapshot) -> list[Incident]:
+    """In order of time."""
+    incidents = []
+    for row in snapshot.rows(INCIDENTS):
+        asked = (tuple(row["elements"]), row["failures"], row["task_name"], row["instruction"])
+        window = (row["start_time"], row["end_time"], row["period"], row["original"])
+        symptom = (row.get("symptom") or "", row.get("symptom_signal") or "")
+        task, offered = Task(row["task"], *asked), tuple(row.get("fault_types") or ())
+        choices = (offered, bool(row["may_be_healthy"]))
+        incidents.append(
+            Incident(row["dataset"], row["incident"], *window, task, *symptom, *choices)
+        )
+    return sorted(incidents, key=lambda incident: (incident.start, incident.id))
+
+
+def system_row(dataset: str, facts: SystemFacts) -> Row:
+    return {"dataset": dataset, "system": facts.name, "facts": facts.model_dump_json()}
+
+
+def read_facts(snapshot: Snapshot) -> SystemFacts:
+    (row,) = snapshot.rows(SYSTEMS)
+    return SystemFacts.model_validate_json(row["facts"])
+
+
+def alert_row(dataset: str, incident: str, alert: Alert) -> Row:
+    values = {name: getattr(alert, name) for name in _ALERT_FIELDS}
+    values["meaning"] = None if alert.meaning == UNKNOWN else json.dumps(asdict(alert.meaning))
+    return {"dataset": dataset, "incident": incident, "alert": alert.id, **values}
+
+
+def read_alerts(snapshot: Snapshot) -> dict[str, tuple[Alert, ...]]:
+    """By incident, in order of time. An incident with no alert is left out."""
+    return dict(_alerts_in(tuple(snapshot.paths(ALERTS))))
+
+
+@lru_cache(maxsize=4)
+def _alerts_in(files: tuple[Path, ...]) -> dict[str, tuple[Alert, ...]]:
+    """Every arm of a dataset reads the same files, and a file's name is its content."""
+    found = defaultdict(list)
+    for row in read_rows(files):
+        # Files of an earlier release lack the fields that were added since.
+        known = {name: row[name] for name in _ALERT_FIELDS if name in row}
+        meaning = Meaning(**json.loads(row["meaning"])) if row.get("meaning") else UNKNOWN
+        found[row["incident"]].append(Alert(row["alert"], **known, meaning=meaning))
+    return {
+        incident: tuple(
+            sorted(alerts, key=lambda alert: (alert.time, alert.modality, len(alert.id), alert.id))
+        )
+        for incident, alerts in found.items()
+    }
+
+
+def node_rows(dataset: str, period: str, graph: KnowledgeGraph) -> Iterator[Row]:
+    for node in graph.nodes.values():
+        attributes = json.dumps(dict(node.attributes), sort_keys=True)
+        yield {"dataset": dataset, "period": period, **asdict(node), "attributes": attributes}
+
+
+def edge_rows(dataset: str, period: str, graph: KnowledgeGraph) -> Iterator[Row]:
+    return ({"dataset": dataset, "period": period, **edge._asdict()} for edge in graph.edges)
+
+
+def read_incident_graphs(
+    snapshot: Snapshot, incidents: Iterable[Incident]
+) -> dict[str, KnowledgeGraph]:
+    """By incident. Equal graphs of a period are one object."""
+    parts: dict[str, list[tuple[Node | Edge, set[str]]]] = defaultdict(list)
+    for row in (*snapshot.rows(NODES), *snapshot.rows(EDGES)):
+        parts[row["period"]].append((graph_part(row), set(row["incidents"] or ())))
+
+    @cache
+    def graph(period: str, places: tuple[int, ...]) -> KnowledgeGraph:
+        return graph_of([parts[period][place][0] for place in places])
+
+    def shown_to(incident: Incident) -> tuple[int, ...]:
+        rows = enumerate(parts[incident.period])
+        return tuple(place for place, (_, names) in rows if not names or incident.id in names)
+
+    return {incident.id: graph(incident.period, shown_to(incident)) for incident in incidents}
+
+
+def graph_part(row: Row) -> Node | Edge:
+    if "name" in row:
+        return Node(row["name"], row["type"], json.loads(row["attributes"]))
+    return Edge(row["source"], row["label"], row["target"])
+
+
+def graph_of(parts: Sequence[Node | Edge]) -> KnowledgeGraph:
+    nodes = (part for part in parts if isinstance(part, Node))
+    return KnowledgeGraph(nodes, (part for part in parts if isinstance(part, Edge)))
+
+
+def attempt_row(dataset: str, arm: Arm, attempt: Attempt) -> Row:
+    row = attempt.model_dump()
+    row |= {name: _as_json(row[name]) for name in _JSON_FIELDS}
+    row["detail"] = _encodable(attempt.detail)
+    usage = row.pop("usage")
+    cut = len(attempt.cut_alert_ids)
+    return {"dataset": dataset, **arm.columns(), **row, **usage, "alerts_cut": cut}
+
+
+def read_attempts(snapshot: Snapshot, *, transcripts: bool = True) -> list[Attempt]:
+    """Takes a snapshot of one dataset and one arm."""
+    left_out = ("usage",) if transcripts else ("usage", "transcript")
+    columns = [name for name in Attempt.model_fields if name not in left_out]
+    attempts = []
+    for row in snapshot.rows(ATTEMPTS, [*columns, *Usage.model_fields]):
+        row |= {name: json.loads(row[name]) for name in _JSON_FIELDS if name in row}
+        usage = Usage(**{name: row.pop(name) for name in Usage.model_fields})
+        attempts.append(Attempt(**row, usage=usage))
+    return attempts
+
+
+def _as_json(value: object) -> str:
+    return _encodable(json.dumps(value, ensure_ascii=False, default=to_jsonable_python))
+
+
+def _encodable(text: str) -> str:
+    """A server's JSON can hold half of a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

@@ -13,15 +13,20 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from rca_pipeline.core.digests import Stamp, content_digest, stamp_of
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.files import flush_to_disk, private_folder, write_atomically
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.files import (
+    Stamp,
+    content_digest,
+    flush_to_disk,
+    private_folder,
+    stamp_of,
+    write_atomically,
+)
+from rca_pipeline.core.messages import UserError, console
 from rca_pipeline.store.checks import ChecksFailedError, check, check_key
 from rca_pipeline.store.contract import Table
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.manifest import (
+from rca_pipeline.store.partition import (
     CheckResult,
+    Draft,
     Failure,
     Fingerprint,
     Manifest,

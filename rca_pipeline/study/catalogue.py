@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.incident import TaskKind
+from rca_pipeline.core.domain import TaskKind
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.registry import Decorator, Registry
 
 ENSEMBLE = "majority-vote"

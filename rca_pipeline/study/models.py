@@ -1,4 +1,4 @@
-"""The `models` section of a study file."""
+"""The `models` section of a study file, and the files of a GGUF model, which may be split."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,8 @@ from pydantic import (
 )
 
 from rca_pipeline.study.reading import MisspeltError, Spec, beside_file
-from rca_pipeline.study.shards import first_shard
+
+SHARD = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 
 _ONLY_WITH = {
     "url": ("api_key_env", "timeout_seconds", "retries", "extra_body"),
@@ -26,6 +27,28 @@ _ONLY_WITH = {
 
 Thinking = Literal["on", "off"] | int | None
 """A number is a budget in tokens. None leaves it to the model."""
+
+
+def shards_of(file: Path) -> list[Path]:
+    """Those that lie beside `file`, in order. For a model in one file, that file."""
+    whole = SHARD.sub("", file.name)
+    if whole == file.name:
+        return [file]
+    named = (part for part in file.parent.iterdir() if SHARD.sub("", part.name) == whole)
+    return sorted(part for part in named if part.is_file())
+
+
+def first_shard(file: Path) -> Path | None:
+    """llama.cpp finds a split model by its first shard's name. So follow links only until all
+    shards lie side by side: the hub's cache links them to files with other names."""
+    while file.is_file():
+        if SHARD.search(file.name) and len(shards := shards_of(file)) == int(file.stem[-5:]):
+            return shards[0]
+        if not file.is_symlink():
+            break
+        target = file.parent / file.readlink()
+        file = target.parent.resolve() / target.name
+    return None
 
 
 def as_thinking(given: object) -> Thinking:

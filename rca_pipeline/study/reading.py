@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from rca_pipeline.core.decoding import read_typed_text
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.files import read_typed_text
+from rca_pipeline.core.messages import UserError, suggest
 
 Keys = Sequence[str | int]
 

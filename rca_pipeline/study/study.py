@@ -15,13 +15,13 @@ from pydantic import (
 )
 
 from rca_pipeline.annotation.judge_settings import JudgeSpec
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import load_plugins
 from rca_pipeline.core.text import slug
 from rca_pipeline.study.arms import Arm, mcp_arms, multiply_out, recorded_arms
 from rca_pipeline.study.catalogue import ENSEMBLE, SOURCES
 from rca_pipeline.study.datasets import DatasetSpec
-from rca_pipeline.study.models import ModelSpec
+from rca_pipeline.study.models import ModelSpec, first_shard
 from rca_pipeline.study.reading import (
     MisspeltError,
     RelativePath,
@@ -31,9 +31,7 @@ from rca_pipeline.study.reading import (
     read_yaml,
     spelt_like,
 )
-from rca_pipeline.study.service import EngineSpec, NotifySpec, WatchSpec
-from rca_pipeline.study.shards import first_shard
-from rca_pipeline.study.spending import EarlyStopping, Price
+from rca_pipeline.study.running import EarlyStopping, EngineSpec, NotifySpec, Price, WatchSpec
 
 _SECONDS_BETWEEN_LIVE_TICKS = 10
 

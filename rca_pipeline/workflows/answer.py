@@ -7,10 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
-from rca_pipeline.core.attempt import Hypothesis, Message
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import ALTERNATIVES
-from rca_pipeline.core.knowledge import RELATIONS, Edge
+from rca_pipeline.core.domain import ALTERNATIVES, RELATIONS, Case, Edge, Hypothesis, Message
 from rca_pipeline.workflows.conversation import Conversation, NothingWrongError
 from rca_pipeline.workflows.prompting import render
 

@@ -4,17 +4,15 @@ import errno
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 
-from rca_pipeline.core.attempt import NOT_RUN, PRODUCT_VERSION, Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.domain import NOT_RUN, PRODUCT_VERSION, Attempt, Case
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import import_outside
 from rca_pipeline.llm.errors import ModelCallError, ModelUnusableError, NoAnswerError
 from rca_pipeline.llm.in_flight import map_in_flight
 from rca_pipeline.llm.models import open_model
 from rca_pipeline.llm.session import Session
-from rca_pipeline.pipeline.code import workflow_module
-from rca_pipeline.study.agents import COMMAND
-from rca_pipeline.study.arms import Arm
+from rca_pipeline.pipeline.building import workflow_module
+from rca_pipeline.study.arms import COMMAND, Arm
 from rca_pipeline.study.catalogue import WORKFLOWS
 from rca_pipeline.study.study import Study
 from rca_pipeline.workflows.outside.answers import answered, only_once

@@ -7,28 +7,20 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from rca_pipeline.core.attempt import NOT_RUN, PRODUCT_VERSION, Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.digests import stamps
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import NOT_RUN, PRODUCT_VERSION, Attempt, Case
+from rca_pipeline.core.files import stamps
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.models import close_models, model_identity, real_calls
-from rca_pipeline.pipeline.building import fingerprint
+from rca_pipeline.pipeline.building import code_digest, fingerprint, module_digest, workflow_module
 from rca_pipeline.pipeline.cluster import spread
-from rca_pipeline.pipeline.code import code_digest, module_digest, workflow_module
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases, with_examples
 from rca_pipeline.store.contract import Table
-from rca_pipeline.store.draft import Draft
-from rca_pipeline.store.manifest import Manifest, Partition
-from rca_pipeline.store.records import attempt_row, read_attempts, read_incidents
-from rca_pipeline.store.snapshot import Snapshot
+from rca_pipeline.store.partition import Draft, Manifest, Partition
+from rca_pipeline.store.snapshot import Snapshot, attempt_row, read_attempts, read_incidents
 from rca_pipeline.store.store import Store
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.incidents import INCIDENTS, TRUTHS
-from rca_pipeline.store.tables.openrca import ORACLE_METRICS
-from rca_pipeline.store.tables.telemetry import RAW
-from rca_pipeline.study.agents import MCP
-from rca_pipeline.study.arms import Arm
+from rca_pipeline.store.tables import ATTEMPTS, INCIDENTS, ORACLE_METRICS, RAW, TRUTHS
+from rca_pipeline.study.arms import MCP, Arm
 from rca_pipeline.study.catalogue import WORKFLOWS
 from rca_pipeline.study.study import Study
 

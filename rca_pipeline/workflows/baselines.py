@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import workflow
 from rca_pipeline.workflows.series import (

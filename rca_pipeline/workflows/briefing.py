@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Message
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Alert, Case, Message
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.workflows.answer import answer_room
 from rca_pipeline.workflows.conversation import Conversation, NoAlertsError

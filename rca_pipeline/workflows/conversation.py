@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, Status
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message, Status
 from rca_pipeline.llm.errors import ContextOverflowError, ModelCallError, NoAnswerError
 from rca_pipeline.llm.session import Answer, Session
 

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case
 from rca_pipeline.llm.backend import (
     STUDY_CONTEXT,
     Chat,
@@ -22,7 +21,7 @@ from rca_pipeline.llm.models import Model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.llm.weights import weights_at_hand
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.records import Row
+from rca_pipeline.store.snapshot import Row
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import Study

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import suggest
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Alert, Case, Edge
+from rca_pipeline.core.messages import suggest
 from rca_pipeline.workflows.prompting import alerts_text, attributes_text, without_reverses
 from rca_pipeline.workflows.tool_loop import Tool, ToolError
 

@@ -14,12 +14,8 @@ from pydantic import BaseModel, Field, create_model
 from rca_pipeline.annotation.annotator import Finding
 from rca_pipeline.annotation.auditor import audit
 from rca_pipeline.annotation.transcript import WITHHELD
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.core.incident import ALTERNATIVES
-from rca_pipeline.core.knowledge import RELATIONS, Edge
+from rca_pipeline.core.domain import ALTERNATIVES, RELATIONS, Alert, Attempt, Case, Edge, Hypothesis
+from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.llm.errors import NoAnswerError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import workflow

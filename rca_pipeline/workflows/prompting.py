@@ -9,9 +9,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.case import Case, Example
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.core.domain import Alert, Case, Edge, Example, KnowledgeGraph
 from rca_pipeline.llm.errors import ContextOverflowError
 
 LONGEST_ALERT = 400

@@ -10,8 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message
 from rca_pipeline.llm.errors import ContextOverflowError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.openrca.tasks import metric_count

@@ -11,9 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case, KnowsFaultFree
-from rca_pipeline.core.meaning import Meaning
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis, KnowsFaultFree, Meaning
 from rca_pipeline.meaning import read_meanings
 from rca_pipeline.store.database import open_database
 from rca_pipeline.workflows.triage.paths import service_of

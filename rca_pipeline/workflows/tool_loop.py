@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, WithJsonSchema, create_model
 
-from rca_pipeline.core.attempt import Message, ToolCall
-from rca_pipeline.core.errors import suggest
+from rca_pipeline.core.domain import Message, ToolCall
+from rca_pipeline.core.messages import suggest
 from rca_pipeline.llm.backend import Schema
 from rca_pipeline.workflows.conversation import Conversation
 from rca_pipeline.workflows.prompting import render

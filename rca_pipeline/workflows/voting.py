@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, Usage
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Task
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message, Task, Usage
 from rca_pipeline.openrca.tasks import TOLERANCE_SECONDS
 from rca_pipeline.study.catalogue import ENSEMBLE, workflow
 

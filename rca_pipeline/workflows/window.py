@@ -5,8 +5,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rca_pipeline.core.alert import Modality
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Case, Modality
 from rca_pipeline.workflows.conversation import NoAlertsError
 
 TABLE_NAMES: dict[Modality, str] = {"metric": "metrics", "trace": "spans", "log": "logs"}

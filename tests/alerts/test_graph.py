@@ -1,5 +1,5 @@
 from rca_pipeline.graph.derive import derive_graph
-from rca_pipeline.sources.topology import read_topology
+from rca_pipeline.sources.facts import read_topology
 from tests.support.telemetry import Recorder, at
 
 

@@ -7,11 +7,10 @@ import pytest
 
 import rca_pipeline as rca
 from rca_pipeline.pipeline.building import build_scratch
-from rca_pipeline.pipeline.cells import Cell
-from rca_pipeline.pipeline.stage_order import stages_of
+from rca_pipeline.pipeline.stage import Cell, stages_of
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.evidence import BASELINES
+from rca_pipeline.store.tables import BASELINES
 from tests.support.shop_files import CHAIN, FAULT_MINUTES, at, list_incidents, write_shop
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.ensemble import IsolationForest
 
 from rca_pipeline.alerts.detectors import detector_set
-from rca_pipeline.alerts.paper.forest import are_outliers, fit_bounds
+from rca_pipeline.alerts.paper.spans import are_outliers, fit_bounds
 from rca_pipeline.alerts.windows import LearningTime
 from tests.support.telemetry import Recorder, at, window
 

@@ -16,10 +16,8 @@ from rca_pipeline.simulator.write import simulate
 from rca_pipeline.sources import incidents_stage as incidents
 from rca_pipeline.sources import telemetry_stage as telemetry
 from rca_pipeline.store.database import open_database
-from rca_pipeline.store.records import read_alerts
-from rca_pipeline.store.tables.evidence import ALERTS, BASELINES, EDGES, NODES
-from rca_pipeline.store.tables.incidents import TRUTHS
-from rca_pipeline.store.tables.telemetry import RAW
+from rca_pipeline.store.snapshot import read_alerts
+from rca_pipeline.store.tables import ALERTS, BASELINES, EDGES, NODES, RAW, TRUTHS
 from rca_pipeline.study.study import load_study
 from tests.support.stages import run_stages
 

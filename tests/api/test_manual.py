@@ -5,7 +5,7 @@ import re
 import pytest
 
 import rca_pipeline as rca
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from tests.support.needs import ROOT
 from tests.support.ready_made import write_study
 

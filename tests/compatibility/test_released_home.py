@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 import rca_pipeline as rca
-from rca_pipeline.core.digests import digest
+from rca_pipeline.core.files import digest
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.source import open_source
 from rca_pipeline.store.snapshot import Snapshot

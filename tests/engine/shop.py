@@ -2,11 +2,17 @@
 
 from datetime import UTC, datetime, timedelta
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Incident, Task
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import (
+    Alert,
+    Case,
+    Edge,
+    FaultType,
+    Incident,
+    KnowledgeGraph,
+    Node,
+    SystemFacts,
+    Task,
+)
 
 START = datetime(2024, 3, 1, 23, 45, tzinfo=UTC)
 FACTS = SystemFacts(name="shop", fault_types=(FaultType(name="CPU load"), FaultType(name="crash")))

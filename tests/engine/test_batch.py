@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pydantic import BaseModel
 
-from rca_pipeline.core.attempt import Message
+from rca_pipeline.core.domain import Message
 from rca_pipeline.llm.engine import Engine
 from rca_pipeline.llm.errors import ModelCallError
 from rca_pipeline.llm.in_flight import map_in_flight, stop_if_abandoned

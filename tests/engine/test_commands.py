@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from rca_pipeline.core.attempt import Message, ToolCall
+from rca_pipeline.core.domain import Message, ToolCall
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.study import load_study
 from rca_pipeline.workflows.estimate import estimate

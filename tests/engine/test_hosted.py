@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.bounds import example
 from rca_pipeline.llm.errors import ModelUnusableError
 from rca_pipeline.llm.models import close_models

@@ -13,8 +13,8 @@ from mcp import Client, StdioServerParameters
 
 import rca_pipeline
 from rca_pipeline.annotation.auditor import audit
-from rca_pipeline.core.attempt import ToolCall
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import ToolCall
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.workflows.attempting import attempt_cases
 from rca_pipeline.workflows.outside.answers import Answers
 from rca_pipeline.workflows.outside.investigation import Investigation

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from rca_pipeline.core.case import Example
+from rca_pipeline.core.domain import Example
 from rca_pipeline.llm.models import close_models
 from rca_pipeline.workflows.attempting import attempt_cases
 from rca_pipeline.workflows.outside.investigation import handout
@@ -15,7 +15,7 @@ from tests.triage.shop import case_of, metric
 PLUGIN = """
 from pydantic import BaseModel
 import rca_pipeline as rca
-from rca_pipeline.core.attempt import Message
+from rca_pipeline.core.domain import Message
 
 class Pick(BaseModel):
     name: str

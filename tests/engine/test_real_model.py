@@ -13,9 +13,8 @@ import pytest
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from rca_pipeline.core.attempt import Message, ToolCall
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.incident import Task
+from rca_pipeline.core.domain import Message, Task, ToolCall
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.backend import STYLES, Request, split_reasoning
 from rca_pipeline.llm.bounds import bounded
 from rca_pipeline.llm.engine import BLOCK, Engine, gpu_layers, likely_sequel

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from rca_pipeline.core.attempt import Message
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import Message
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm import connections
 from rca_pipeline.llm.errors import ModelCallError, ModelUnusableError, SilenceError
 from rca_pipeline.llm.models import close_models, open_model

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from rca_pipeline.core.attempt import Message, ToolCall
+from rca_pipeline.core.domain import Message, ToolCall
 from rca_pipeline.llm.backend import Completion, as_chat, split_call, split_reasoning
 from rca_pipeline.llm.bounds import bounded, token_limit
 from rca_pipeline.llm.cache import Cache
@@ -142,7 +142,7 @@ def test_threads_share_a_model_and_keep_their_own_answers():
 def test_a_killed_process_resumes_without_repeating_a_finished_call(tmp_path):
     script = f"""
 import os
-from rca_pipeline.core.attempt import Message, ToolCall
+from rca_pipeline.core.domain import Message, ToolCall
 from rca_pipeline.llm.session import Session
 from tests.support.scripted import ScriptedModel
 die = lambda request: os.kill(os.getpid(), 9)

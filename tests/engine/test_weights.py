@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.convert import convert
 from rca_pipeline.llm.models import model_identity, open_model
 from rca_pipeline.llm.weights import choose_gguf, find_weights, weights_digest

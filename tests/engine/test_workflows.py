@@ -7,9 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rca_pipeline.core.attempt import ToolCall
-from rca_pipeline.core.incident import Task
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.core.domain import Edge, KnowledgeGraph, Task, ToolCall
 from rca_pipeline.llm.backend import Completion
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm

@@ -10,8 +10,7 @@ from rca_pipeline.annotation.auditor import RULES, audit
 from rca_pipeline.annotation.transcript import full_text
 from rca_pipeline.annotation.validation.agreement import agreement_by_code, measured
 from rca_pipeline.annotation.validation.planting import draw_scene, planted_transcripts
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, ToolCall
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Attempt, Edge, Hypothesis, Message, ToolCall
 
 SCENE = draw_scene(random.Random(1))
 CASE = SCENE.case

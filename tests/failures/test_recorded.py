@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rca_pipeline.annotation.recorded_replies import match_replies, read_replies, reply_files
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.incident import Incident
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Edge, Incident
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.recorded.runs import parse_path, read_recorded
 from tests.support.recordings import START, cause, judge_reply, message, record, write_lines
 

@@ -5,8 +5,8 @@ import pytest
 
 from rca_pipeline.annotation import judge_stage as judge
 from rca_pipeline.annotation.validation.people import read_sheet
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.pipeline.stage import all_stages
 from tests.support.cli import rca
 from tests.support.ingestion import ask
 from tests.support.recordings import cause, judge_reply, record, write_runs, write_shop

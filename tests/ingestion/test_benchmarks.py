@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 
 import rca_pipeline as rca
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.pipeline.stage_order import all_stages
-from rca_pipeline.sources.benchmarks.timeline import Recording, laid_apart
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.pipeline.stage import all_stages
+from rca_pipeline.sources.benchmarks.recordings import Recording, laid_apart
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.recognition import recognise
 from rca_pipeline.sources.source import open_source

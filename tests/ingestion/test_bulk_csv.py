@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.bulk import reader
 from rca_pipeline.sources.bulk.layout import Layout, epoch
 from rca_pipeline.sources.bulk.lines import MAX_LINE_BYTES
 from rca_pipeline.sources.intake import TOLERATED_REJECTS, Intake
 from rca_pipeline.store.database import open_database
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, REJECTS
+from rca_pipeline.store.tables import LOGS, METRICS, REJECTS
 
 LOG_LINES = Layout(
     LOGS,

@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.source import input_files, open_source
 from rca_pipeline.study.datasets import DatasetSpec

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.source import open_source
 from rca_pipeline.study.datasets import DatasetSpec
 from tests.support.ingestion import ask, ingest, write_files

@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.simulator.scenario import TINY, HostFault, InstanceFault, Scenario, Vocabulary
 from rca_pipeline.simulator.simulation import Simulation
 from rca_pipeline.simulator.write import simulate

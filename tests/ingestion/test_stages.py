@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.facts import built_in_facts
 from rca_pipeline.sources.source import open_source
 from tests.support.ingestion import ask, ingest

@@ -11,15 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.exports.source import ExportsSource
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.live import prometheus, searches, server
-from rca_pipeline.sources.live.plan import SECOND, Plan, Stretch
-from rca_pipeline.sources.live.snapshot import take_snapshot
-from rca_pipeline.sources.live.sweep import Pager, Record
-from rca_pipeline.study.datasets import DatasetSpec
-from rca_pipeline.study.live import LiveKeys
+from rca_pipeline.sources.live.collector import take_snapshot
+from rca_pipeline.sources.live.receipts import SECOND, Plan, Stretch
+from rca_pipeline.sources.live.searches import Pager, Record
+from rca_pipeline.study.datasets import DatasetSpec, LiveKeys
 from tests.support.monitoring import FIRST, KINDS, LAST, ONSET, Monitoring, shop_traces
 from tests.support.needs import program
 from tests.support.service import free_port

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from rca_pipeline.sources.live import screening
-from rca_pipeline.sources.live.plan import SECOND, Plan, Stretch
+from rca_pipeline.sources.live import prometheus
+from rca_pipeline.sources.live.receipts import SECOND, Plan, Stretch
 
 STEP = 180
 PLAN = Plan(Stretch(0, 24 * STEP * SECOND), Stretch(21 * STEP * SECOND, 23 * STEP * SECOND))
@@ -22,12 +22,12 @@ def choose(name, values, held=STEPS >= 0):
         rows.append(("work_total", f"pod{pod}", 50 * elapsed + chance.normal(0, 0.2, 25)))
     answer = [
         {
-            "metric": {screening.NAME: name, "pod": pod},
+            "metric": {prometheus.NAME: name, "pod": pod},
             "values": [[at * STEP, str(values[at])] for at in STEPS[held & np.isfinite(values)]],
         }
         for name, pod, values in rows
     ]
-    chosen, missed = screening.choose(screening.outlines_in(answer, PLAN), PLAN, budget=1)
+    chosen, missed = prometheus.choose(prometheus.outlines_in(answer, PLAN), PLAN, budget=1)
     return list(chosen), missed
 
 
@@ -56,12 +56,12 @@ def test_without_a_time_before_the_incident_nothing_counts_as_still():
 def test_a_steady_counter_is_still_whenever_it_is_scraped_and_though_it_lags(scrape, minutes):
     end = minutes * 60
     plan = Plan(Stretch(0, end * SECOND), Stretch((end - 300) * SECOND, end * SECOND))
-    steps = range(end, 0, -screening.step_of(plan) // SECOND)[::-1]
+    steps = range(end, 0, -prometheus.step_of(plan) // SECOND)[::-1]
     answer = [
         {
-            "metric": {screening.NAME: "work_total", "pod": str(offset)},
+            "metric": {prometheus.NAME: "work_total", "pod": str(offset)},
             "values": [[at, str((min(at, end - 20) - offset) // scrape)] for at in steps],
         }
         for offset in range(scrape)
     ]
-    assert screening.choose(screening.outlines_in(answer, plan), plan, budget=0)[1] == set()
+    assert prometheus.choose(prometheus.outlines_in(answer, plan), plan, budget=0)[1] == set()

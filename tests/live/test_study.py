@@ -8,13 +8,12 @@ import pytest
 
 import rca_pipeline as rca
 from rca_pipeline.sources.ingest import open_telemetry
-from rca_pipeline.sources.live import alerts, collector
-from rca_pipeline.sources.live.alerts import add_to_list, incidents_of
+from rca_pipeline.sources.live import collector
+from rca_pipeline.sources.live import source as live
 from rca_pipeline.sources.live.collecting import collect
-from rca_pipeline.sources.live.plan import SECOND, Stretch
-from rca_pipeline.sources.live.receipts import AlertedIncident, left_out
-from rca_pipeline.sources.live.source import LiveSource
-from rca_pipeline.study.live import LiveKeys
+from rca_pipeline.sources.live.receipts import SECOND, AlertedIncident, Stretch, left_out
+from rca_pipeline.sources.live.source import LiveSource, add_to_list, incidents_of
+from rca_pipeline.study.datasets import LiveKeys
 from tests.support.monitoring import AT, FIRST, LAST, ONSET, shop_traces
 
 MINUTE = timedelta(minutes=1)
@@ -196,13 +195,13 @@ def test_an_edit_that_is_saved_while_a_row_is_added_is_kept(
     study, file = live_study(jaeger=None), tmp_path / "prod" / "incidents.csv"
     file.parent.mkdir()
     file.write_text(f"start,end,location,alerts\n{AT - MINUTE * 9},{AT - MINUTE * 8},,\n")
-    find_header = alerts.find_header
+    find_header = live.find_header
 
     def save_meanwhile(*arguments):
         file.write_text(file.read_text().replace(",,", ",pay,"))
         return find_header(*arguments)
 
-    monkeypatch.setattr(alerts, "find_header", save_meanwhile)
+    monkeypatch.setattr(live, "find_header", save_meanwhile)
     stack.alert("PayFails", ONSET, ONSET + 60, LAST)
     collect(study, ["prod"])
     assert [row.split(",", 2)[2] for row in file.read_text().splitlines()[1:]] == [

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.system import Exporter, SystemFacts
+from rca_pipeline.core.domain import Exporter, SystemFacts
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.meaning import is_worth_fetching, meaning_of, mechanism_in, read_meanings
 from rca_pipeline.meaning.catalogue import FILES
 from rca_pipeline.store.database import open_database

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.simulator.scenario import Scenario
 from rca_pipeline.simulator.write import simulate
 from rca_pipeline.study.study import load_study

@@ -1,10 +1,15 @@
 from datetime import UTC, datetime, timedelta
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Usage
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Incident, Task
-from rca_pipeline.core.knowledge import KnowledgeGraph
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import (
+    Attempt,
+    Case,
+    Hypothesis,
+    Incident,
+    KnowledgeGraph,
+    SystemFacts,
+    Task,
+    Usage,
+)
 from rca_pipeline.openrca.tasks import task_named
 from rca_pipeline.workflows.voting import vote
 

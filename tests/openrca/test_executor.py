@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.workflows.rca_agent.executor import Limits, open_executor
 from tests.support.needs import program
 

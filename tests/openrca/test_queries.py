@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.incident import WHOLE_DATASET, Incident
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import WHOLE_DATASET, Incident, SystemFacts
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca import posing
 from rca_pipeline.openrca.instruction import QueryTerms, UnreadableError, read_scope

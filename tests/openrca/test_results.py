@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.store.database import open_database
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.records import read_facts, read_incidents
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.openrca import OPENRCA_ACCURACY
+from rca_pipeline.store.snapshot import Snapshot, read_facts, read_incidents
+from rca_pipeline.store.tables import OPENRCA_ACCURACY
 from rca_pipeline.workflows import attempting
 from rca_pipeline.workflows import attempts_stage as attempts
 from tests.support.cli import rca

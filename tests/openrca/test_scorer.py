@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.attempt import Hypothesis
+from rca_pipeline.core.domain import Hypothesis
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca.chance import chance
 from rca_pipeline.openrca.formats import is_in_official_form, read_prediction, write_prediction

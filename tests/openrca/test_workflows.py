@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.openrca.oracle_metrics_stage import oracle_metrics
 from rca_pipeline.openrca.tasks import task_named

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import pytest
 
 from rca_pipeline import diagnose
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.sources.exports.incident_list import read_incident_list
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.sources.exports.typed_lists import read_incident_list
+from rca_pipeline.sources.facts import read_topology
 from rca_pipeline.sources.ingest import open_telemetry
 from rca_pipeline.sources.source import open_source
-from rca_pipeline.sources.topology import read_topology
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.study import load_study
 from tests.support.exports import read, warnings_of

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.pipeline.building import build_partition
-from rca_pipeline.pipeline.cells import Cell
-from rca_pipeline.sources.exports import documents
+from rca_pipeline.pipeline.stage import Cell
+from rca_pipeline.sources.exports import containers
 from rca_pipeline.sources.telemetry_stage import STAGE
 from tests.support.exports import otlp, prometheus, read, span
 from tests.support.ingestion import ask, ingest, write_files
@@ -87,7 +87,7 @@ def test_240_mb_of_empty_objects_are_refused_before_they_are_parsed(tmp_path, mo
     megabyte = gzip.compress(b"{}," * (10**6 // 3))
     content = gzip.compress(b'{"resourceSpans":[') + megabyte * 240 + gzip.compress(b"{}]}")
     (tmp_path / "spans.json.gz").write_bytes(content)
-    monkeypatch.setattr(documents, "from_json", lambda _: pytest.fail("It would take 6 GB."))
+    monkeypatch.setattr(containers, "from_json", lambda _: pytest.fail("It would take 6 GB."))
     with pytest.raises(UserError, match=r"line 1: .* limit of 2 GB of memory"):
         read(tmp_path, "FROM spans")
 

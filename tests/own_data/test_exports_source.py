@@ -2,8 +2,8 @@ from datetime import UTC
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.sources.exports.incident_list import read_incident_list
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.sources.exports.typed_lists import read_incident_list
 from rca_pipeline.sources.source import open_source
 from tests.support.exports import otlp, prometheus, span
 from tests.support.ingestion import ask, ingest, write_files

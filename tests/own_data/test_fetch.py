@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from rca_pipeline.core.errors import RunError, UserError
+from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.sources.fetching import download
 from rca_pipeline.sources.fetching.catalogue import REPOSITORIES
 from rca_pipeline_assets.cli.commands.data import fetch

@@ -5,7 +5,7 @@ from datetime import UTC
 import pytest
 
 from rca_pipeline import diagnose
-from rca_pipeline.sources.exports.incident_list import read_incident_list
+from rca_pipeline.sources.exports.typed_lists import read_incident_list
 from rca_pipeline.study.datasets import DatasetSpec
 from tests.support.exports import read
 

@@ -2,12 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.simulator.scenario import TINY
 from rca_pipeline.simulator.write import simulate
-from rca_pipeline.sources.first_study import write_first_study
-from rca_pipeline.sources.recognition import recognise
+from rca_pipeline.sources.recognition import recognise, write_first_study
 from rca_pipeline.study.study import load_study
 from tests.support.cli import rca
 from tests.support.exports import START, otlp, span

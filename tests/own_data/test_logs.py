@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rca_pipeline.sources.exports.file_names import file_origin
+from rca_pipeline.sources.exports.entities import file_origin
 from tests.support.exports import START, otlp, read, span, warnings_of
 from tests.support.ingestion import write_files
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.sources.exports.documents import values_in
-from rca_pipeline.sources.exports.kinds import outcomes
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.sources.exports.containers import values_in
 from rca_pipeline.sources.exports.staging import Staged
+from rca_pipeline.sources.exports.survey import outcomes
 from tests.support.exports import START, attributes, nanos, otlp, prometheus, read, span
 from tests.support.ingestion import write_files
 

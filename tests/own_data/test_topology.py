@@ -1,8 +1,8 @@
 import pytest
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
-from rca_pipeline.sources.topology import apply_topology, read_topology
+from rca_pipeline.core.domain import Edge, KnowledgeGraph, Node
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.sources.facts import apply_topology, read_topology
 
 TYPES = {
     **dict.fromkeys(("cart", "web", "probe", "sessions"), "Service"),

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.numbers import decimal_mark, parse_number
-from rca_pipeline.core.times import parse_time
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.core.times import decimal_mark, parse_number, parse_time
 from rca_pipeline.core.typed_files import read_table
 
 PLAIN = "start,fault_type\n2024-03-05 10:15,café down\n2024-03-14 14:15,slow\n"

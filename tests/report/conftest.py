@@ -1,8 +1,7 @@
 import pytest
 import yaml
 
-from rca_pipeline.core.attempt import Message, ToolCall, Usage
-from rca_pipeline.core.incident import Task
+from rca_pipeline.core.domain import Message, Task, ToolCall, Usage
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.study.study import load_study
 from tests.support.results import (

@@ -12,8 +12,7 @@ import yaml
 
 from rca_pipeline.annotation.auditor import audit
 from rca_pipeline.annotation.transcript import WITHHELD
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Attempt, Edge, Hypothesis, Message
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report.report_stage import front_page, incident_page_path
 from rca_pipeline.study.study import load_study

@@ -5,11 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
+from rca_pipeline.core.domain import Alert, Attempt, Edge, Hypothesis, KnowledgeGraph, Message, Node
 from rca_pipeline.report.incident import incident_page, spread_in_words, spread_of
-from rca_pipeline.report.plot import signal_plot
+from rca_pipeline.report.sheets import signal_plot
 from tests.support.results import START, case
 
 SERVICES = ("gateway", "frontend", "checkout", "mail", "payment")

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rca_pipeline.annotation.quotes import span_of
-from rca_pipeline.core.attempt import Message, ToolCall
-from rca_pipeline.core.knowledge import RELATIONS, Edge, KnowledgeGraph, Node
+from rca_pipeline.core.domain import RELATIONS, Edge, KnowledgeGraph, Message, Node, ToolCall
 from rca_pipeline.core.text import printable
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report.diagram import diagram

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import rca_pipeline as rca
-from rca_pipeline.core.attempt import Attempt
+from rca_pipeline.core.domain import Attempt
 from rca_pipeline.report.report_stage import front_page
 from rca_pipeline.report.terminal import score_tables
 from rca_pipeline.scoring.paired import arm_pairs

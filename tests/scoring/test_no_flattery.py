@@ -12,17 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rca_pipeline as rca
-from rca_pipeline.core.attempt import Attempt, Usage
-from rca_pipeline.core.knowledge import KnowledgeGraph, Node
+from rca_pipeline.core.domain import Attempt, KnowledgeGraph, Node, Usage
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report.report_stage import front_page
 from rca_pipeline.report.terminal import score_tables
 from rca_pipeline.scoring.scores_stage import score_attempts
-from rca_pipeline.store import records
+from rca_pipeline.store import snapshot as records
 from rca_pipeline.store.database import open_database
 from rca_pipeline.store.labels import truth_row
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables import all_tables, all_views
+from rca_pipeline.store.tables import TABLES, VIEWS
 from rca_pipeline.study.study import load_study
 from tests.support.cli import rca as command
 from tests.support.results import DATASETS, MODELS, PODS, answer, case, incidents, publish
@@ -159,9 +158,9 @@ def standing(study, attempts):
             stored[name] += [{"dataset": "shop", **arm.columns(), **row} for row in found]
     with open_database() as database:
         for name, found in stored.items():
-            database.register(name, all_tables()[name].from_rows(found))
+            database.register(name, TABLES[name].from_rows(found))
         for name in ("accuracy_pooled", "usual_answers"):
-            database.execute(f"CREATE VIEW {name} AS {all_views()[name].sql}")
+            database.execute(f"CREATE VIEW {name} AS {VIEWS[name].sql}")
         ranked = standings(study, database, hits_in(database), tool_use(database))
     values = {(row["arm"], row["metric"]): row["value"] for row in stored["accuracy"]}
     return values, {row["arm"]: row["rank"] for row in ranked}

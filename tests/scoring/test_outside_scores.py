@@ -1,12 +1,12 @@
 import pytest
 
-from rca_pipeline.core.attempt import Message
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import Message
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.registry import load_plugins
 from rca_pipeline.report.terminal import score_tables
 from rca_pipeline.scoring.score import outside_scores
 from rca_pipeline.scoring.scores_stage import score_attempts
-from rca_pipeline.store.tables.scores import ACCURACY
+from rca_pipeline.store.tables import ACCURACY
 from tests.support.results import DATASETS, answer, incidents, publish
 
 HEADER = "from rca_pipeline.scoring.score import score\n"

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.incident import Task
+from rca_pipeline.core.domain import Attempt, Hypothesis, Task
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.recorded.runs import read_recorded
 from rca_pipeline.scoring.ranked import RankedScorer
 from rca_pipeline.scoring.scores_stage import score_attempts

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 import rca_pipeline as rca
-from rca_pipeline.pipeline.cells import Cell, arm_cells, chosen_cells
-from rca_pipeline.pipeline.running import build_cells
+from rca_pipeline.pipeline.plan import build_cells
+from rca_pipeline.pipeline.stage import Cell, arm_cells, chosen_cells
 from rca_pipeline.report.terminal import score_tables
 from rca_pipeline.scoring.budget import money, read_budget
 from rca_pipeline.scoring.early_stopping import drops

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from rca_pipeline.pipeline.stage_order import stages_of
+from rca_pipeline.pipeline.stage import stages_of
 from rca_pipeline.study.study import load_study
-from rca_pipeline_assets.instance import dagster_home
+from rca_pipeline_assets.history import dagster_home
 from tests.support.service import shop
 from tests.support.stages import run_stages
 

@@ -8,11 +8,10 @@ import dagster as dg
 import gguf
 import pytest
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.weights import find_weights
-from rca_pipeline.pipeline.cells import Cell
 from rca_pipeline.pipeline.plan import State
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.pipeline.stage import Cell, all_stages
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import load_study
 from rca_pipeline_assets.definitions import definitions_of

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 import rca_pipeline as rca
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline_assets.cli.study_run import run_study
 from tests.support.cli import RCA
 from tests.support.daemon import Daemon

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from rca_pipeline.pipeline.stage_order import stages_of
+from rca_pipeline.pipeline.stage import stages_of
 from rca_pipeline.store.snapshot import Snapshot
 from rca_pipeline.study.study import load_study
 from rca_pipeline_assets.cli.main import main
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.service
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [
-        *("rca_pipeline_assets.cli.study_run", "rca_pipeline_assets.launching", __name__),
+        *("rca_pipeline_assets.cli.study_run", "rca_pipeline_assets.assets", __name__),
         *("rca_pipeline.report.site", "great_expectations", "scipy.stats", "statsmodels.api"),
     ]
 )

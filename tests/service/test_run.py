@@ -15,17 +15,15 @@ import duckdb
 import pytest
 from typer.testing import CliRunner
 
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.pipeline.cells import Cell, arm_cells
+from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.pipeline.plan import State, published
-from rca_pipeline.pipeline.stage_order import all_stages, stages_of
+from rca_pipeline.pipeline.stage import Cell, all_stages, arm_cells, stages_of
 from rca_pipeline.simulator.scenario import TINY
 from rca_pipeline.simulator.write import simulate
 from rca_pipeline.store.snapshot import Snapshot
 from rca_pipeline.study.study import load_study
 from rca_pipeline_assets.cli.main import build_app
-from rca_pipeline_assets.history import cells_of, sync_partitions
-from rca_pipeline_assets.instance import dagster_home, open_instance
+from rca_pipeline_assets.history import cells_of, dagster_home, open_instance, sync_partitions
 from rca_pipeline_assets.metadata import describe
 from tests.support.cli import rca
 from tests.support.recordings import cause, record, write_runs, write_shop
@@ -196,7 +194,7 @@ def test_a_change_makes_exactly_the_affected_partitions_stale(write_study, secti
 
 def test_a_workflow_beside_the_study_file_runs_and_can_be_polled(write_study, sections, tmp_path):
     (tmp_path / "own_rule.py").write_text(
-        "from rca_pipeline.core.attempt import Attempt, Hypothesis\n"
+        "from rca_pipeline.core.domain import Attempt, Hypothesis\n"
         "def last(case, arm, session):\n"
         "    guess = Hypothesis(location=case.candidates[-1])\n"
         "    return Attempt(incident=case.incident.id, status='ok', hypotheses=(guess,))\n"

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rca_pipeline.core.attempt import Hypothesis
-from rca_pipeline.pipeline.stage_order import all_stages
+from rca_pipeline.core.domain import Hypothesis
+from rca_pipeline.pipeline.stage import all_stages
 from rca_pipeline.scoring.ranked import RankedScorer
 from rca_pipeline.store.cases import read_cases, with_examples
 from rca_pipeline.store.labels import read_truths

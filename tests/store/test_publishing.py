@@ -7,17 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, Usage
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Attempt, Edge, Hypothesis, Message, Usage
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.pipeline.stage import Stage
 from rca_pipeline.store.checks import ChecksFailedError
-from rca_pipeline.store.records import attempt_row, read_attempts
-from rca_pipeline.store.snapshot import Snapshot, write_catalog
+from rca_pipeline.store.snapshot import Snapshot, attempt_row, read_attempts, write_catalog
 from rca_pipeline.store.store import Store
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.incidents import SYSTEMS, TRUTHS
-from rca_pipeline.store.tables.scores import SCORES
+from rca_pipeline.store.tables import ATTEMPTS, SCORES, SYSTEMS, TRUTHS
 from tests.support.stages import run_stage, run_stages
 
 

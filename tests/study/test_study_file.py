@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.study.study import load_study
 
 DATASETS = "datasets:\n  shop:\n    format: nezha\n    path: raw/café\n    days: [2023-01-29]\n"

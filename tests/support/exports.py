@@ -2,8 +2,7 @@
 
 import json
 
-from rca_pipeline.sources.doubts import reading_warnings
-from rca_pipeline.sources.ingest import open_telemetry
+from rca_pipeline.sources.ingest import open_telemetry, reading_warnings
 from rca_pipeline.sources.source import open_source
 from rca_pipeline.study.datasets import DatasetSpec
 

@@ -2,22 +2,36 @@
 
 from datetime import UTC, datetime, timedelta
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Incident, Task
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import (
+    Alert,
+    Attempt,
+    Case,
+    Edge,
+    FaultType,
+    Hypothesis,
+    Incident,
+    KnowledgeGraph,
+    Node,
+    SystemFacts,
+    Task,
+)
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.pipeline.stage import Stage
-from rca_pipeline.pipeline.stage_order import all_stages
-from rca_pipeline.store import records
+from rca_pipeline.pipeline.stage import Stage, all_stages
+from rca_pipeline.store import snapshot as records
 from rca_pipeline.store.cases import CASE_TABLES
 from rca_pipeline.store.labels import truth_row
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.evidence import ALERTS, EDGES, NODES
-from rca_pipeline.store.tables.findings import ANNOTATOR_QUALITY, ASSESSMENTS, FINDINGS
-from rca_pipeline.store.tables.incidents import INCIDENTS, SYSTEMS, TRUTHS
+from rca_pipeline.store.tables import (
+    ALERTS,
+    ANNOTATOR_QUALITY,
+    ASSESSMENTS,
+    ATTEMPTS,
+    EDGES,
+    FINDINGS,
+    INCIDENTS,
+    NODES,
+    SYSTEMS,
+    TRUTHS,
+)
 from tests.support.stages import run_stages
 
 DATASETS = {"shop": {"format": "exports", "path": "."}}

@@ -9,7 +9,7 @@ import yaml
 
 from rca_pipeline.llm.bounds import example
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables import all_tables
+from rca_pipeline.store.tables import TABLES
 from rca_pipeline.study.study import load_study
 from tests.support.standin import schema_of
 
@@ -80,6 +80,4 @@ def stored(study_file):
     def timeless(row):
         return repr({name: value for name, value in row.items() if "seconds" not in name})
 
-    return {
-        name: sorted(map(timeless, snapshot.rows(table))) for name, table in all_tables().items()
-    }
+    return {name: sorted(map(timeless, snapshot.rows(table))) for name, table in TABLES.items()}

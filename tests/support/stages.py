@@ -1,7 +1,7 @@
 """Building chosen stages alone, for tests and benchmarks."""
 
 from rca_pipeline.pipeline.building import build_partition
-from rca_pipeline.pipeline.cells import Cell, arm_cells, dataset_cells
+from rca_pipeline.pipeline.stage import Cell, arm_cells, dataset_cells
 from rca_pipeline.store.snapshot import Snapshot
 
 

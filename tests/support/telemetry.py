@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from rca_pipeline.alerts.windows import Window
 from rca_pipeline.store.database import open_database
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, SPANS
+from rca_pipeline.store.tables import LOGS, METRICS, SPANS
 
 START = datetime(2024, 3, 1, 12, tzinfo=UTC)
 

@@ -7,9 +7,7 @@ import pyarrow as pa
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.onset import find_episodes
 from rca_pipeline.alerts.windows import LearningTime, Window
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import HISTORY, Incident
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import HISTORY, Case, Incident, SystemFacts
 from rca_pipeline.graph.derive import derive_graph
 from rca_pipeline.simulator.layouts import layout_named
 from rca_pipeline.simulator.simulation import Simulation

@@ -2,11 +2,17 @@
 
 from datetime import UTC, datetime, timedelta
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import Incident, Task
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import (
+    Alert,
+    Case,
+    Edge,
+    FaultType,
+    Incident,
+    KnowledgeGraph,
+    Node,
+    SystemFacts,
+    Task,
+)
 from rca_pipeline.meaning import meaning_of
 
 START = datetime(2030, 5, 6, 12, tzinfo=UTC)

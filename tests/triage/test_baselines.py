@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
-from rca_pipeline.store.tables.telemetry import METRICS
+from rca_pipeline.core.domain import Edge, KnowledgeGraph
+from rca_pipeline.store.tables import METRICS
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.workflows.baselines import (
     baro,

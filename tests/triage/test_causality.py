@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from rca_pipeline.core.incident import UNLISTED_TYPE
-from rca_pipeline.core.knowledge import KnowledgeGraph
-from rca_pipeline.core.meaning import Meaning
+from rca_pipeline.core.domain import UNLISTED_TYPE, KnowledgeGraph, Meaning
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.workflows.triage.workflow import ranked_or_declined, run
 from tests.triage.shop import alert, call, case_of, metric

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from rca_pipeline import diagnose
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.diagnosis.one_incident import Diagnosis
 from rca_pipeline.diagnosis.presenting import as_json, as_page, as_text
 from rca_pipeline.diagnosis.request import find_model, find_source, find_window

@@ -6,8 +6,8 @@ import pytest
 import tenacity
 
 import rca_pipeline
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.diagnosis import notifying
+from rca_pipeline.core.messages import RunError, UserError
+from rca_pipeline.diagnosis import presenting
 from rca_pipeline.diagnosis.labelling import label
 from tests.support.cli import rca
 from tests.support.shop_files import at, list_incidents, write_shop
@@ -19,7 +19,7 @@ HOSTILE = "too many connections <!channel> @here `[x](https://evil.example/a)` w
 
 @pytest.fixture
 def hook(monkeypatch):
-    monkeypatch.setattr(notifying._send.retry, "wait", tenacity.wait_none())
+    monkeypatch.setattr(presenting._send.retry, "wait", tenacity.wait_none())
     with webhook() as server:
         monkeypatch.setenv("HOOK", server.url)
         yield server
@@ -37,15 +37,15 @@ def test_a_diagnosis_is_posted_once_and_its_log_text_stays_text(tmp_path, hook):
 
 
 def test_no_error_repeats_the_url(hook):
-    url = notifying.webhook_url("HOOK", "--notify")
+    url = presenting.webhook_url("HOOK", "--notify")
     hook.statuses = [404]
     with pytest.raises(RunError, match=r"^The webhook answered with status 404\.$"):
-        notifying.post(url, "text")
+        presenting.post(url, "text")
     with pytest.raises(UserError, match="name of a variable") as typed:
-        notifying.webhook_url(url, "--notify")
+        presenting.webhook_url(url, "--notify")
     assert "s3cret" not in str(typed.value)
     with pytest.raises(UserError, match="UNSET holds no"):
-        notifying.webhook_url("UNSET", "--notify")
+        presenting.webhook_url("UNSET", "--notify")
 
 
 def test_a_study_posts_each_new_incident_once_and_scores_it_when_labelled(

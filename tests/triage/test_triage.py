@@ -5,9 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.incident import Task
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
-from rca_pipeline.core.system import FaultType
+from rca_pipeline.core.domain import Edge, FaultType, KnowledgeGraph, Task
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.workflows.triage.workflow import run
 from tests.triage.shop import GRAPH, START, alert, call, case_of, metric

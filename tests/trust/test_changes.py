@@ -41,7 +41,7 @@ INPUTS = {
 }
 PRODUCT = [
     ("workflows/prompts/diagnose.j2", "\n", " Be brief.\n"),
-    ("core/alert.py", "%H:%M:%S", "%H.%M.%S"),
+    ("core/domain.py", "%H:%M:%S", "%H.%M.%S"),
 ]
 
 
@@ -132,7 +132,7 @@ STALE_AFTER_EDITS = """
 import json, sys
 import rca_pipeline as rca
 from rca_pipeline.core.source_code import LIBRARY
-from rca_pipeline.pipeline.cells import chosen_cells
+from rca_pipeline.pipeline.stage import chosen_cells
 from rca_pipeline.pipeline.plan import Plan
 
 study, stale = rca.results(sys.argv[1]).study, {}
@@ -154,7 +154,7 @@ print(json.dumps(stale))
 def test_an_edit_makes_stale_what_runs_that_file_and_no_more(tmp_path, server, library):
     study = write_small_study(tmp_path, server)
     rca.run(study)
-    shared = ["core/alert.py", "store/cases.py", "llm/session.py"]
+    shared = ["core/domain.py", "store/cases.py", "llm/session.py"]
     unused = ["sources/fetching/download.py", "sources/nezha.py", "workflows/prompts/executor.j2"]
     names = [*shared, *unused, "workflows/prompts/diagnose.j2"]
     stale = json.loads(python(library, STALE_AFTER_EDITS, study, *names))

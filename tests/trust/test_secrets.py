@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.core.secrets import REPLACEMENT, masked
+from rca_pipeline.core.text import REPLACEMENT, masked
 from rca_pipeline.sources.incidents_stage import incident_of
 from rca_pipeline.sources.source import Episode
 from rca_pipeline.store.masking import PATTERNS

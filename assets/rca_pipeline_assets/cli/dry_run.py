@@ -6,14 +6,14 @@ from datetime import timedelta
 from typing import Any
 
 from rca_pipeline.pipeline.building import job_for
-from rca_pipeline.pipeline.cells import Cell
+from rca_pipeline.pipeline.stage import Cell
 from rca_pipeline.scoring.budget import money
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.attempts import ATTEMPTS
+from rca_pipeline.store.tables import ATTEMPTS
 from rca_pipeline.study.study import Study
 from rca_pipeline.workflows.attempts_stage import STAGE, cases_left
 from rca_pipeline.workflows.estimate import Estimate, estimate, finished_attempts, forecast
-from rca_pipeline_assets.cli.output import print_rows
+from rca_pipeline_assets.cli.terminal import print_rows
 
 _COLUMNS = ["dataset", "arm", "incidents", "calls", "prompt tokens", "reply tokens"]
 

@@ -9,10 +9,8 @@ from typing import Annotated
 
 import typer
 
-from rca_pipeline.core.errors import RunError, UserError
-from rca_pipeline.core.progress import console
-from rca_pipeline.core.secrets import masked
-from rca_pipeline.core.text import printable
+from rca_pipeline.core.messages import RunError, UserError, console
+from rca_pipeline.core.text import masked, printable
 from rca_pipeline_assets.cli import commands
 
 

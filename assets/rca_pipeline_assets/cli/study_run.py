@@ -7,21 +7,24 @@ from functools import partial
 import typer
 
 from rca_pipeline.api import build_study
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.progress import console
-from rca_pipeline.core.secrets import masked
-from rca_pipeline.core.text import printable
+from rca_pipeline.core.messages import UserError, console
+from rca_pipeline.core.text import masked, printable
 from rca_pipeline.llm.models import close_models, real_calls
-from rca_pipeline.pipeline.cells import Cell, all_cells, arm_cells, chosen_cells
 from rca_pipeline.pipeline.cluster import require_cluster
-from rca_pipeline.pipeline.plan import Plan, published, warnings_of
-from rca_pipeline.pipeline.running import Problem, Runner, explaining_a_full_disk
-from rca_pipeline.pipeline.stage import Stage
+from rca_pipeline.pipeline.plan import (
+    Plan,
+    Problem,
+    Runner,
+    explaining_a_full_disk,
+    published,
+    warnings_of,
+)
+from rca_pipeline.pipeline.stage import Cell, Stage, all_cells, arm_cells, chosen_cells
 from rca_pipeline.report.terminal import score_tables
 from rca_pipeline.store.snapshot import Snapshot
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
-from rca_pipeline_assets.cli.output import print_rows
+from rca_pipeline_assets.cli.terminal import print_rows
 
 _COUNTED = ("incidents", "logs", "spans", "metrics", "rejects", "alerts")
 
@@ -82,8 +85,8 @@ def run_cells(
     # Importing Dagster takes longer than all the rest of a run that has nothing to do.
     if not any(Runner(study, limit, force).due(cell, stages) for cell in cells):
         return []
-    from rca_pipeline_assets.instance import open_instance
-    from rca_pipeline_assets.launching import DagsterRunner
+    from rca_pipeline_assets.assets import DagsterRunner
+    from rca_pipeline_assets.history import open_instance
 
     if study.engine.dask:
         require_cluster(study)

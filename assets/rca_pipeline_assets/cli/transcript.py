@@ -7,7 +7,7 @@ from datetime import tzinfo
 
 from rich.console import Console
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
+from rca_pipeline.core.domain import Attempt, Hypothesis, Message
 from rca_pipeline.core.text import printable
 
 _COLOURS = {"system": "magenta", "user": "cyan", "assistant": "green", "tool": "yellow"}

@@ -8,7 +8,6 @@ from dataclasses import replace
 import pyarrow as pa
 
 from rca_pipeline.alerts.baseline import Norm, Norms, Quiet, Series, quiet_rows
-from rca_pipeline.alerts.batches import by_slot, during
 from rca_pipeline.alerts.robust.merging import merge
 from rca_pipeline.alerts.robust.shares import TRIALS, Shares, Shift, fit_shares, tally_all
 from rca_pipeline.alerts.templates import (
@@ -19,8 +18,8 @@ from rca_pipeline.alerts.templates import (
     match,
     mine,
 )
-from rca_pipeline.alerts.windows import Window
-from rca_pipeline.core.alert import ANY_LINE, Alert
+from rca_pipeline.alerts.windows import Window, by_slot, during
+from rca_pipeline.core.domain import ANY_LINE, Alert
 from rca_pipeline.meaning import is_trouble
 from rca_pipeline.store.contract import INTEGER, TEXT
 from rca_pipeline.store.database import Database

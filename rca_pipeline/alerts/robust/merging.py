@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from rca_pipeline.core.alert import Alert
+from rca_pipeline.core.domain import Alert
 
 
 def merge(

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rca_pipeline.alerts.baseline import Norm, Norms, Quiet, Series, quiet_rows
-from rca_pipeline.alerts.batches import by_slot, find_all_hosts
 from rca_pipeline.alerts.robust.merging import merge
 from rca_pipeline.alerts.timelines import (
     FULL_MARKS,
@@ -25,8 +24,16 @@ from rca_pipeline.alerts.timelines import (
     read_metrics,
     recordings,
 )
-from rca_pipeline.alerts.windows import LEAD_IN, Episode, Window, microseconds_of, time_of
-from rca_pipeline.core.alert import Alert
+from rca_pipeline.alerts.windows import (
+    LEAD_IN,
+    Episode,
+    Window,
+    by_slot,
+    find_all_hosts,
+    microseconds_of,
+    time_of,
+)
+from rca_pipeline.core.domain import Alert
 from rca_pipeline.store.database import Database
 
 JUST_BEFORE = timedelta(minutes=30)

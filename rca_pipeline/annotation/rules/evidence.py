@@ -12,11 +12,7 @@ from rca_pipeline import meaning
 from rca_pipeline.annotation.rules import prose
 from rca_pipeline.annotation.rules.prose import SAYS, Citation, Sentence, letters, split_sentences
 from rca_pipeline.annotation.transcript import ranked, spoken, turns
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis, ToolCall
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.knowledge import Edge
-from rca_pipeline.core.meaning import Meaning
+from rca_pipeline.core.domain import Alert, Attempt, Case, Edge, Hypothesis, Meaning, ToolCall
 from rca_pipeline.core.text import slug
 
 _DISK = ("disk", "disk_reads", "disk_writes", "disk_space")

@@ -7,8 +7,7 @@ from itertools import product
 from rca_pipeline.annotation.rules.evidence import Breach, Dossier, is_error, line_of, meaning_of
 from rca_pipeline.annotation.rules.prose import SAYS
 from rca_pipeline.annotation.rules.rule import rule
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.knowledge import RELATIONS, Edge
+from rca_pipeline.core.domain import RELATIONS, Alert, Edge
 from rca_pipeline.meaning import about_another
 
 _FLOWS = ("control_flow", "data_flow")

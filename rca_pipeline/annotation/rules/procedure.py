@@ -8,8 +8,7 @@ from rca_pipeline.annotation.rules.prose import SAYS, facts_in, split_sentences
 from rca_pipeline.annotation.rules.rule import rule
 from rca_pipeline.annotation.rules.statements import falls_read_as_load, is_inverted
 from rca_pipeline.annotation.transcript import call_text
-from rca_pipeline.core.incident import ALTERNATIVES
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import ALTERNATIVES, Edge
 from rca_pipeline.core.text import slug
 
 _TIMES_IN_A_RUT = 3

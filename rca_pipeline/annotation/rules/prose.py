@@ -12,7 +12,7 @@ from typing import NamedTuple
 import yaml
 
 from rca_pipeline import meaning
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.core.domain import Edge, KnowledgeGraph
 
 _MARKS = (string.punctuation + string.whitespace).encode()
 

@@ -6,7 +6,7 @@ from inspect import getdoc
 
 from rca_pipeline.annotation.rules.evidence import Breach, Dossier
 from rca_pipeline.annotation.taxonomy import FAILURES, Failure
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import Decorator, Registry
 
 Check = Callable[[Dossier], Iterable[Breach]]

@@ -11,10 +11,8 @@ from rca_pipeline.annotation.annotating import read_chosen
 from rca_pipeline.annotation.annotator import Assessment, AttemptKey
 from rca_pipeline.annotation.validation.people import Labels, name_prefix, transcript_name
 from rca_pipeline.annotation.validation.planting import Planted
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.tables.attempts import ATTEMPTS
-from rca_pipeline.store.tables.findings import ASSESSMENTS, FINDINGS
+from rca_pipeline.store.snapshot import Row, Snapshot
+from rca_pipeline.store.tables import ASSESSMENTS, ATTEMPTS, FINDINGS
 
 MEASURED = Path(__file__).with_name("measured.yaml")
 POOLED = "all"

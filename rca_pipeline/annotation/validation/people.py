@@ -10,10 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from rca_pipeline.annotation.annotator import AttemptKey
 from rca_pipeline.annotation.taxonomy import CODES, FAILURES
 from rca_pipeline.annotation.transcript import full_text
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.files import write_atomically
+from rca_pipeline.core.domain import Attempt
+from rca_pipeline.core.files import digest, write_atomically
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import printable
 from rca_pipeline.core.typed_files import read_table
 

@@ -12,12 +12,21 @@ import yaml
 
 from rca_pipeline.annotation.taxonomy import CODES
 from rca_pipeline.annotation.transcript import hypothesis_text
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, ToolCall
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.incident import WHOLE_DATASET, Incident
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph, Node
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import (
+    WHOLE_DATASET,
+    Alert,
+    Attempt,
+    Case,
+    Edge,
+    FaultType,
+    Hypothesis,
+    Incident,
+    KnowledgeGraph,
+    Message,
+    Node,
+    SystemFacts,
+    ToolCall,
+)
 
 Edit = dict[str, Any]
 _PLANTED_PER_CLEAN = 4

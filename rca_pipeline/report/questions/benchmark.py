@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rca_pipeline.report.results import Results, select
 from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet, arm_field, pivot, under, where
 from rca_pipeline.report.wording import capitalised, counted, listed, percent, points
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.questions import SMALL_GROUP
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import SMALL_GROUP
 
 _BREAKDOWNS = {
     "level": ("By level", ("all", "easy", "middle", "hard")),

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rca_pipeline.report.plot import change_axis
 from rca_pipeline.report.results import Results
 from rca_pipeline.report.sheets import (
     Answer,
     Field,
     Sheet,
     arm_field,
+    change_axis,
     change_field,
     figure,
     label,
@@ -17,8 +17,8 @@ from rca_pipeline.report.sheets import (
 )
 from rca_pipeline.report.wording import capitalised, counted, p_value, percent, points, subject
 from rca_pipeline.scoring.verdict import HEADLINES, verdict
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.questions import POOLED
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import POOLED
 
 _PAIRED = "The change in accuracy at the first try, on the incidents that both arms of a pair ran."
 _EFFECTS = {

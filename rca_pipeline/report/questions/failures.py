@@ -5,18 +5,20 @@ from dataclasses import replace
 
 from rca_pipeline.annotation.rules.rule import known_failures
 from rca_pipeline.report.details import examples_link
-from rca_pipeline.report.plot import RATIO_AXIS, change_axis, share_axis
 from rca_pipeline.report.results import Results, select
 from rca_pipeline.report.sheets import (
+    RATIO_AXIS,
     Answer,
     Cell,
     Field,
     Sheet,
+    change_axis,
     change_field,
     figure,
     interval,
     label,
     pivot,
+    share_axis,
     tags,
     under,
     where,
@@ -32,8 +34,8 @@ from rca_pipeline.report.wording import (
     percent,
     subject,
 )
-from rca_pipeline.store.records import Row
-from rca_pipeline.store.tables.questions import NO_MODEL, POOLED, SMALL_GROUP, THE_SIXTEEN
+from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.tables import NO_MODEL, POOLED, SMALL_GROUP, THE_SIXTEEN
 
 _MOST_NAMED = 3
 _LEAST_PRECISION, _LEAST_RECALL, _FEWEST_POSITIVES = 0.8, 0.5, 10

@@ -8,7 +8,7 @@ from rca_pipeline.report.results import Results, select
 from rca_pipeline.report.sheets import LONG, Answer, Cell, Field, Sheet, figure, label
 from rca_pipeline.report.wording import ENDINGS, MISSING, percent, points
 from rca_pipeline.scoring.verdict import verdict
-from rca_pipeline.store.records import Row
+from rca_pipeline.store.snapshot import Row
 
 _ARMS_RIGHT = """
     SELECT incident, sum(value)::BIGINT || ' of ' || count(*) FROM scores

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.simulator.scenario import Vocabulary
 from rca_pipeline.simulator.simulation import Piece, Simulation

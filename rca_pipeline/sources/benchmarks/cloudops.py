@@ -4,11 +4,16 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Edge
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.typed_files import Row, read_table
-from rca_pipeline.sources.benchmarks.timeline import Fault, Recording, RecordingsSource
-from rca_pipeline.sources.benchmarks.wide import Series, WideCsv
+from rca_pipeline.sources.benchmarks.recordings import (
+    Fault,
+    Recording,
+    RecordingsSource,
+    Series,
+    WideCsv,
+)
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import source
 from rca_pipeline.study.datasets import DatasetSpec

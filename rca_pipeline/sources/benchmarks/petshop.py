@@ -7,17 +7,21 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from rca_pipeline.core.decoding import read_typed_text
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import Edge
+from rca_pipeline.core.files import read_typed_text
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.times import parse_time
-from rca_pipeline.core.typed_files.header import NO_HEADER, possible_headers
-from rca_pipeline.core.typed_files.table import records
-from rca_pipeline.sources.benchmarks.timeline import Fault, Recording, RecordingsSource
-from rca_pipeline.sources.benchmarks.wide import REMEDY, Series, WideCsv
+from rca_pipeline.core.typed_files import NO_HEADER, possible_headers, records
+from rca_pipeline.sources.benchmarks.recordings import (
+    REMEDY,
+    Fault,
+    Recording,
+    RecordingsSource,
+    Series,
+    WideCsv,
+)
 from rca_pipeline.sources.intake import Intake
-from rca_pipeline.sources.published_files import read_json
-from rca_pipeline.sources.source import Unit, source
+from rca_pipeline.sources.source import Unit, read_json, source
 from rca_pipeline.study.datasets import DatasetSpec
 
 

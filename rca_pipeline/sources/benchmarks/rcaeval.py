@@ -12,11 +12,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rca_pipeline.core.decoding import read_typed_text
-from rca_pipeline.core.errors import UserError, suggest
+from rca_pipeline.core.files import read_typed_text
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.times import parse_time, unit_by_size
-from rca_pipeline.sources.benchmarks.timeline import Fault, Recording, RecordingsSource
-from rca_pipeline.sources.benchmarks.wide import REMEDY, Series, WideCsv, add_points, ends_of
+from rca_pipeline.sources.benchmarks.recordings import (
+    REMEDY,
+    Fault,
+    Recording,
+    RecordingsSource,
+    Series,
+    WideCsv,
+    add_points,
+    ends_of,
+)
 from rca_pipeline.sources.bulk.layout import Layout, epoch, number, quoted, renamed
 from rca_pipeline.sources.bulk.reader import (
     column_names,
@@ -26,9 +34,8 @@ from rca_pipeline.sources.bulk.reader import (
     refusing_damage,
 )
 from rca_pipeline.sources.intake import Intake
-from rca_pipeline.sources.published_files import read_json
-from rca_pipeline.sources.source import source
-from rca_pipeline.store.tables.telemetry import LOGS, SPANS
+from rca_pipeline.sources.source import read_json, source
+from rca_pipeline.store.tables import LOGS, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.reading import fold
 

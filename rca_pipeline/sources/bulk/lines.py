@@ -11,8 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from rca_pipeline.core.decoding import CUT_SHORT, encoding_of, tell_if_legacy
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.files import CUT_SHORT, encoding_of, tell_if_legacy
+from rca_pipeline.core.messages import UserError
 
 MAX_LINE_BYTES = 1 << 20
 HEAD_BYTES = 256 << 10

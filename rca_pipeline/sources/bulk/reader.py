@@ -17,12 +17,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rca_pipeline.core.decoding import CUT_SHORT
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.progress import track
+from rca_pipeline.core.files import CUT_SHORT
+from rca_pipeline.core.messages import UserError, track
 from rca_pipeline.core.text import sql_text
-from rca_pipeline.core.typed_files.header import Header, possible_headers
-from rca_pipeline.core.typed_files.table import Record, is_decoration, records
+from rca_pipeline.core.typed_files import Header, Record, is_decoration, possible_headers, records
 from rca_pipeline.sources.bulk.layout import Layout, quoted
 from rca_pipeline.sources.bulk.lines import MAX_LINE_BYTES, open_utf8, whole_lines
 from rca_pipeline.sources.intake import Intake

@@ -27,9 +27,8 @@ from rca_pipeline.core.times import (
     unit_by_size,
 )
 from rca_pipeline.sources.bulk.layout import epoch, local_time
-from rca_pipeline.sources.exports.calls import describe_call
 from rca_pipeline.sources.exports.formats import Catalogue, Cell, Format, catalogue
-from rca_pipeline.sources.exports.origins import RECORD_FIELDS, SEPARATOR, labels_in
+from rca_pipeline.sources.exports.origins import RECORD_FIELDS, SEPARATOR, describe_call, labels_in
 from rca_pipeline.sources.exports.staging import CHANGE
 from rca_pipeline.store.database import Database
 

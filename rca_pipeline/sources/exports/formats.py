@@ -14,7 +14,7 @@ import duckdb
 from pydantic import BeforeValidator, Field, model_validator
 
 from rca_pipeline.core.times import ZONE_NAMES, TimeUnit
-from rca_pipeline.core.typed_files.header import column_key
+from rca_pipeline.core.typed_files import column_key
 from rca_pipeline.sources.exports.known import read_known
 from rca_pipeline.sources.exports.origins import DEPLOYMENT_POD
 from rca_pipeline.study.datasets import FIELDS, FieldName, Signal

@@ -16,6 +16,7 @@ from rca_pipeline.core.text import sql_text
 from rca_pipeline.sources.bulk.layout import Layout
 from rca_pipeline.sources.bulk.reader import add_judged
 from rca_pipeline.sources.exports.containers import JsonCells, load_lines
+from rca_pipeline.sources.exports.entities import file_day, file_origin
 from rca_pipeline.sources.exports.fields import (
     CLOCK_ONLY,
     HARMLESS,
@@ -30,7 +31,6 @@ from rca_pipeline.sources.exports.fields import (
     matches,
     with_exception,
 )
-from rca_pipeline.sources.exports.file_names import file_day, file_origin
 from rca_pipeline.sources.exports.formats import COLOUR, DIGITS, Catalogue, Cell, Format
 from rca_pipeline.sources.exports.origins import (
     RECORD_FIELDS,

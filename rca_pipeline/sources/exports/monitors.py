@@ -11,16 +11,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
 
-from rca_pipeline.core.numbers import decimal_mark, parse_number
-from rca_pipeline.core.times import date_order, parse_time
-from rca_pipeline.core.typed_files.header import Header
-from rca_pipeline.core.typed_files.table import is_decoration, records, tidy
+from rca_pipeline.core.times import date_order, decimal_mark, parse_number, parse_time
+from rca_pipeline.core.typed_files import Header, is_decoration, records, tidy
 from rca_pipeline.meaning import meaning_of
 from rca_pipeline.sources.bulk.layout import NOT_MEASURED
 from rca_pipeline.sources.bulk.lines import open_text
 from rca_pipeline.sources.exports.containers import Sample
+from rca_pipeline.sources.exports.entities import file_metric, is_of_grafana
 from rca_pipeline.sources.exports.fields import Clock
-from rca_pipeline.sources.exports.file_names import file_metric, is_of_grafana
 from rca_pipeline.sources.exports.formats import catalogue
 from rca_pipeline.sources.exports.known import LABELS
 from rca_pipeline.sources.exports.origins import Origin, first, label_origin, labels_in

@@ -1,5 +1,5 @@
-"""Where a record says it comes from, by the conventions of OpenTelemetry and Kubernetes, and what
-a Prometheus series or a Loki stream describes, which is often not what was scraped."""
+"""Where a record comes from and whom it called, by the conventions of OpenTelemetry and Kubernetes;
+and what a Prometheus series or a Loki stream describes, which is often not what was scraped."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from rca_pipeline.meaning.vocabulary import outcome_of
 from rca_pipeline.sources.exports.known import LABELS
 
 SEPARATOR = "\x1f"
@@ -38,6 +39,8 @@ _SERVICE = LABELS["service"]
 _CONTAINER = LABELS["container"]
 _WORKLOADS = LABELS["kube_workload"]
 _OF_THE_TARGET = (*POD, *NODE, *NAMESPACE, *_SERVICE[2:], "container", "instance", "job")
+
+_BARE_ADDRESS = re.compile(r"localhost|[\d.]+|.*:.*")
 
 
 class Origin(NamedTuple):
@@ -253,3 +256,43 @@ def _of_a_program(metric: str, labels: Attributes) -> Origin:
 
 def _address(labels: Attributes) -> str:
     return re.sub(r":\d+$", "", first(labels, "instance"))
+
+
+def describe_call(attributes: Attributes, kind: str | None, failed: bool) -> dict[str, str | None]:
+    """The columns `kind`, `status`, `peer` and `peer_type`, which for a store is its system."""
+    peer, peer_type = _peer(attributes, kind)
+    status = _status(attributes, failed)
+    return {"kind": kind, "status": status, "peer": peer, "peer_type": peer_type}
+
+
+def _status(attributes: Attributes, failed: bool) -> str:
+    outcome = outcome_of(
+        {key: first(attributes, key) for key in LABELS["call_outcome"] if key in attributes}
+    )
+    if outcome == "errors refusals":
+        return "client_error"
+    return "server_error" if failed or outcome else "ok"
+
+
+def _peer(attributes: Attributes, kind: str | None) -> tuple[str | None, str | None]:
+    system = first(attributes, "db.system.name", "db.system", "db.type").casefold()
+    if kind in ("server", "consumer") or not (system or kind in ("client", "producer")):
+        return None, None
+    name = first(attributes, "service.peer.name", "peer.service")
+    name = name or name_at(first(attributes, *LABELS["call_address"]))
+    if not system:
+        name = name or first(attributes, "messaging.system", "messaging.destination.name")
+        return (name, "Service") if name else (None, None)
+    # Redis numbers its databases.
+    database = first(attributes, "db.namespace", "db.name", "db.instance")
+    name = name or ("" if database.isdecimal() else database) or system
+    return name, system
+
+
+def name_at(address: str) -> str:
+    """`http://cart.shop.svc:80/up` and Envoy's `outbound|80||cart.shop.svc` are `cart`. A bare IP
+    address is no name."""
+    host = re.sub(r"^\w+://|.*\||(:\d+)?(/.*)?$", "", address)
+    if _BARE_ADDRESS.fullmatch(host):
+        return ""
+    return host.partition(".")[0] if re.search(r"\.svc(\.|$)", host) else host

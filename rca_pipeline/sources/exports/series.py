@@ -12,15 +12,14 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from rca_pipeline.core.meaning import UNKNOWN, Meaning
-from rca_pipeline.core.system import Exporter
+from rca_pipeline.core.domain import UNKNOWN, Exporter, Meaning
 from rca_pipeline.meaning.catalogue import PART
 from rca_pipeline.meaning.series import OPENING_POINTS, Behaviour, Interpreter
 from rca_pipeline.meaning.vocabulary import is_label_of
 from rca_pipeline.sources.exports.entities import Entity
 from rca_pipeline.sources.exports.origins import Origin
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.tables.telemetry import MEANING
+from rca_pipeline.store.tables import MEANING
 
 # These change when a container restarts, and it is still the same series to a person.
 _PASSING_LABELS = {"uid", "image", "container_id", "container.id"}

@@ -15,26 +15,24 @@ from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
 
-from rca_pipeline.core.decoding import CUT_SHORT
-from rca_pipeline.core.digests import digest, file_digest
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.progress import track
-from rca_pipeline.core.system import SystemFacts
+from rca_pipeline.core.domain import SystemFacts
+from rca_pipeline.core.files import CUT_SHORT, digest, file_digest
+from rca_pipeline.core.messages import UserError, track
 from rca_pipeline.meaning.series import Interpreter
-from rca_pipeline.sources.doubts import doubtful_rows, merged_series
 from rca_pipeline.sources.exports.entities import Directory, Entity
-from rca_pipeline.sources.exports.incident_list import read_incident_list
 from rca_pipeline.sources.exports.origins import Origin
 from rca_pipeline.sources.exports.series import metrics_query, read_series, register
 from rca_pipeline.sources.exports.staging import STAGED_LOGS, STAGED_SPANS, STAGING
 from rca_pipeline.sources.exports.subjects import Subjects
 from rca_pipeline.sources.exports.survey import Export, Survey, survey
+from rca_pipeline.sources.exports.typed_lists import read_incident_list
+from rca_pipeline.sources.facts import read_topology, strangers
+from rca_pipeline.sources.ingest import doubtful_rows, merged_series
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Labels, Source, Unit, source
-from rca_pipeline.sources.topology import read_topology, strangers
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import Database, add_views, open_database, read_files
-from rca_pipeline.store.tables.telemetry import LOGS, METRICS, RAW, REJECTS, SPANS
+from rca_pipeline.store.tables import LOGS, METRICS, RAW, REJECTS, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 
 # Zipkin's tracers give both ends of a call one id. The server keeps it, as its children name it.

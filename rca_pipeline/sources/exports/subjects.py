@@ -5,13 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from rca_pipeline.core.meaning import Meaning
-from rca_pipeline.core.system import Exporter
+from rca_pipeline.core.domain import Exporter, Meaning
 from rca_pipeline.meaning.catalogue import Catalogue, plain
 from rca_pipeline.meaning.vocabulary import without_affixes
-from rca_pipeline.sources.exports.calls import name_at
 from rca_pipeline.sources.exports.entities import workload
-from rca_pipeline.sources.exports.origins import Origin
+from rca_pipeline.sources.exports.origins import Origin, name_at
 from rca_pipeline.sources.exports.series import Series
 from rca_pipeline.study.reading import fold
 

@@ -8,10 +8,9 @@ from datetime import UTC
 from functools import partial
 from pathlib import Path
 
-from rca_pipeline.core.errors import UserError, suggest
-from rca_pipeline.core.numbers import decimal_mark
+from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.text import sql_text
-from rca_pipeline.core.times import MICROSECONDS, date_order, parse_time, unit_by_size
+from rca_pipeline.core.times import MICROSECONDS, date_order, decimal_mark, parse_time, unit_by_size
 from rca_pipeline.sources.bulk.layout import Layout, number, quoted
 from rca_pipeline.sources.bulk.reader import add_judged, read_csvs, read_parquet
 from rca_pipeline.sources.exports.containers import JsonCells, Sample, load_lines

@@ -17,9 +17,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from rca_pipeline.core.errors import RunError, UserError
 from rca_pipeline.core.files import flush_to_disk
-from rca_pipeline.core.progress import console, track
+from rca_pipeline.core.messages import RunError, UserError, console, track
 from rca_pipeline.sources.fetching.catalogue import Repository
 
 Result = TypeVar("Result")

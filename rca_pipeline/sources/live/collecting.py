@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from filelock import FileLock, Timeout
 
-from rca_pipeline.core.errors import UserError
 from rca_pipeline.core.files import private_folder
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.study.datasets import DatasetSpec
-from rca_pipeline.study.service import WatchSpec
+from rca_pipeline.study.running import WatchSpec
 from rca_pipeline.study.study import Study
 
 

@@ -1,20 +1,37 @@
-"""One round of fetching for a live dataset: its alerts, then a snapshot round each incident."""
+"""Fetching: a snapshot of what the servers hold of one incident, and a round of them for a live
+dataset's alerts."""
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.files import replacing
+from rca_pipeline.core.messages import console
 from rca_pipeline.core.text import printable
-from rca_pipeline.sources.live.alerts import CONTEXT, incidents_of, update_list
-from rca_pipeline.sources.live.plan import SECOND, Plan, Stretch
+from rca_pipeline.sources.live import prometheus, searches
 from rca_pipeline.sources.live.prometheus import Prometheus
-from rca_pipeline.sources.live.receipts import Receipt
+from rca_pipeline.sources.live.receipts import SECOND, Plan, Receipt, Stretch
 from rca_pipeline.sources.live.searches import TEMPO_HIDES_SECONDS
 from rca_pipeline.sources.live.server import Server, ServerError
-from rca_pipeline.sources.live.snapshot import take_snapshot
-from rca_pipeline.sources.live.source import LiveSource, window_of
-from rca_pipeline.study.service import WatchSpec
+from rca_pipeline.sources.live.source import (
+    CONTEXT,
+    LiveSource,
+    incidents_of,
+    update_list,
+    window_of,
+)
+from rca_pipeline.study.datasets import LiveKeys
+from rca_pipeline.study.running import WatchSpec
+
+# Each yields JSON documents and fills in the receipt. It yields what it has before it fails.
+_FETCHERS = {
+    "prometheus": prometheus.fetch,
+    "jaeger": searches.jaeger,
+    "tempo": searches.tempo,
+    "loki": searches.loki,
+}
 
 HISTORY = 3600 * SECOND
 """How much of the time before an incident is kept, to show what is normal."""
@@ -23,6 +40,34 @@ _LATE_SECONDS = 10
 _TRIES, _PAUSE = 3, 120 * SECOND
 # Dagster gives a sensor a minute, for the search for alerts and one last snapshot.
 _HURRIED_SEARCH, _HURRIED_SNAPSHOT, _HURRIED_ROUND = 10, 40, 5
+
+
+def take_snapshot(keys: LiveKeys, plans: Mapping[str, Plan], folder: Path) -> list[Receipt]:
+    """Asks each kind of server for its plan, side by side. One that fails stops no other."""
+
+    def take(kind: str) -> Receipt:
+        receipt, lines = Receipt(kind, keys.servers[kind], plans[kind].whole), []
+        try:
+            with Server(kind, receipt.url, keys.timeout_seconds) as server:
+                for document in _FETCHERS[kind](server, plans[kind], receipt):
+                    lines.append(document + b"\n")
+        except ServerError as error:
+            receipt.failure = str(error)
+        receipt.took, receipt.file_bytes = receipt.took if lines else "", sum(map(len, lines))
+        add_lines(folder / receipt.file_name, lines)
+        return receipt
+
+    with ThreadPoolExecutor(len(_FETCHERS)) as pool:
+        return list(pool.map(take, plans))
+
+
+def add_lines(file: Path, lines: Iterable[bytes]) -> None:
+    """A snapshot only grows, since its server may have dropped what it holds. The readers take a
+    point, span or line that comes twice as one."""
+    held = file.read_bytes().splitlines(keepends=True) if file.exists() else []
+    if whole := [line for line in dict.fromkeys([*held, *lines]) if line.endswith(b"\n")]:
+        with replacing(file) as aside, aside.open("wb") as stream:
+            stream.writelines(whole)
 
 
 class Collector:

@@ -1,20 +1,82 @@
-"""What each server gave for a stretch of time, and what it did not, kept beside the answers."""
+"""What is asked of each server for a stretch of time, and what it gave and did not."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from math import ceil, floor
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import SystemFacts
 from rca_pipeline.core.files import write_atomically
-from rca_pipeline.sources.live.plan import Stretch
+from rca_pipeline.core.messages import UserError
+
+SECOND = 1_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 SNAPSHOTS = "snapshots"
 _LEDGER = ".receipts.json"
 _SIGNALS = {"prometheus": "metrics", "jaeger": "traces", "tempo": "traces", "loki": "logs"}
+
+
+class Stretch(NamedTuple):
+    """Microseconds since 1970. The end is not part of it."""
+
+    start: int
+    end: int
+
+    @classmethod
+    def between(cls, start: datetime, end: datetime) -> "Stretch":
+        """Widened to whole seconds, which is all that some servers take."""
+        return cls(floor(start.timestamp()) * SECOND, ceil(end.timestamp()) * SECOND)
+
+    @property
+    def length(self) -> int:
+        return max(self.end - self.start, 0)
+
+    @property
+    def times(self) -> tuple[datetime, datetime]:
+        start, end = (_EPOCH + timedelta(microseconds=time) for time in self)
+        return start, end
+
+    def within(self, other: "Stretch") -> "Stretch":
+        start = min(max(self.start, other.start), other.end)
+        return Stretch(start, max(min(self.end, other.end), start))
+
+    def halves(self, grain: int) -> tuple["Stretch", "Stretch"]:
+        middle = self.start + max(self.length // 2 // grain, 1) * grain
+        return Stretch(self.start, middle), Stretch(middle, self.end)
+
+    def without(self, others: "list[Stretch]") -> "list[Stretch]":
+        left, start = [], self.start
+        for other in sorted(others):
+            left.append(Stretch(start, min(other.start, self.end)))
+            start = max(start, other.end)
+        return [gap for gap in (*left, Stretch(start, self.end)) if gap.length]
+
+    def __str__(self) -> str:
+        start, end = self.times
+        day = "" if start.date() == end.date() else f"{end:%Y-%m-%d} "
+        return f"{start:%Y-%m-%d %H:%M:%S} to {day}{end:%H:%M:%S} UTC"
+
+
+@dataclass(frozen=True)
+class Plan:
+    whole: Stretch
+    incident: Stretch
+    """The part of `whole` that is fetched first."""
+    match: str = ""
+    """Label matchers, for the servers that have labels."""
+    facts: SystemFacts | None = None
+    continues: Path | None = None
+    """A screened snapshot that ends in this time. Its series must not seem to have stopped."""
+
+
+def some(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 @dataclass

@@ -15,7 +15,7 @@ import httpx
 import tenacity
 from pydantic_core import from_json
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 
 IN_FLIGHT = 4
 MAX_REQUESTS = 10_000

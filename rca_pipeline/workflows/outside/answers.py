@@ -4,14 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rca_pipeline.core.attempt import Attempt
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.digests import digest
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.domain import Attempt, Case
+from rca_pipeline.core.files import digest
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.cache import Cache
-from rca_pipeline.pipeline.code import code_digest
-from rca_pipeline.study.agents import COMMAND, MCP
-from rca_pipeline.study.arms import Arm
+from rca_pipeline.pipeline.building import code_digest
+from rca_pipeline.study.arms import COMMAND, MCP, Arm
 from rca_pipeline.study.catalogue import workflow
 
 

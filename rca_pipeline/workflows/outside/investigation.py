@@ -9,10 +9,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message, ToolCall, Usage
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.knowledge import Edge
+from rca_pipeline.core.domain import (
+    Alert,
+    Attempt,
+    Case,
+    Edge,
+    Hypothesis,
+    Message,
+    ToolCall,
+    Usage,
+)
 from rca_pipeline.workflows.conversation import NoAlertsError
 from rca_pipeline.workflows.graph_tools import graph_tools
 from rca_pipeline.workflows.prompting import alert_line, alerts_text, by_time, examples_text, render

@@ -12,9 +12,8 @@ from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from rca_pipeline.core.attempt import ToolCall
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import suggest
+from rca_pipeline.core.domain import Case, ToolCall
+from rca_pipeline.core.messages import suggest
 from rca_pipeline.workflows.outside.answers import Answers
 from rca_pipeline.workflows.outside.investigation import Answer, Investigation, complaint, handout
 

@@ -18,12 +18,10 @@ from typing import IO, Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from rca_pipeline.core.attempt import Attempt, ToolCall
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.errors import UserError
-from rca_pipeline.core.secrets import masked
-from rca_pipeline.study.agents import Agent
-from rca_pipeline.study.arms import Arm
+from rca_pipeline.core.domain import Attempt, Case, ToolCall
+from rca_pipeline.core.messages import UserError
+from rca_pipeline.core.text import masked
+from rca_pipeline.study.arms import Agent, Arm
 from rca_pipeline.workflows.outside.investigation import Answer, Investigation, complaint, handout
 
 MOST_OUTPUT_BYTES = 16 * 2**20

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message
 from rca_pipeline.llm.errors import ContextOverflowError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm

@@ -8,8 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from rca_pipeline.core.alert import ANY_LINE, Alert
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import ANY_LINE, Alert, Case
 from rca_pipeline.meaning import meaning_of
 from rca_pipeline.workflows.triage.paths import Calls, service_of
 from rca_pipeline.workflows.triage.signs import Sign, meaning_in, series_sign, sign_of

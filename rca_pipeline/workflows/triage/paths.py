@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator
 
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.knowledge import Edge, KnowledgeGraph
+from rca_pipeline.core.domain import Case, Edge, KnowledgeGraph
 from rca_pipeline.meaning import is_address
 
 # A fault passes from a host to what runs on it, from an instance to its service, and against

@@ -1,21 +1,71 @@
-"""From clues to ranked suspects: which entity, how likely, with which fault and since when."""
+"""From clues to ranked suspects: which entity, how likely, with which fault and since when.
 
+A clue's weight is the exponential of its weighted features, as `benchmarks/fit_triage.py` fitted
+them. An entity adds up its heaviest clue for each sign, so that ten views of one change count once.
+"""
+
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
+from pathlib import Path
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.case import Case
-from rca_pipeline.core.knowledge import Edge
+import yaml
+
+from rca_pipeline.core.domain import Alert, Case, Edge
 from rca_pipeline.workflows.triage.evidence import MAGNITUDE, SAMPLING_SECONDS, Clue, find_clues
-from rca_pipeline.workflows.triage.model import Model, fitted
 from rca_pipeline.workflows.triage.paths import impact_path, service_of
 from rca_pipeline.workflows.triage.signs import Sign, fault_fits
 
 _METRIC_LAG = timedelta(seconds=2 * SAMPLING_SECONDS)
 _OF_THE_FAULT = (*MAGNITUDE, "outward", "side", "indirect", "late")
 """The features that tell what kind of fault there is. The others tell only where."""
+
+
+@dataclass(frozen=True)
+class Model:
+    clue: Mapping[str, float]
+    """The weight of each feature."""
+    sharpness: float
+    """The power of a score. At 2, twice the score is four times as likely."""
+    unseen: float
+    """The score of "none of these": a cause that raised no alert."""
+    incident: Mapping[str, float]
+    """The weight of each feature in the log odds that anything is wrong."""
+
+    def weight(self, clue: Clue, only: Sequence[str] = ()) -> float:
+        return math.exp(
+            _weighted(clue, {name: self.clue.get(name, 0) for name in only} or self.clue)
+        )
+
+    def heaviest(self, clues: Sequence[Clue]) -> dict[str, list[Clue]]:
+        """For each entity its heaviest clue of each sign and link, the heaviest first."""
+        found: defaultdict[str, dict[object, Clue]] = defaultdict(dict)
+        for clue in sorted(clues, key=lambda c: (-self.weight(c), c.alert.time, c.alert.id)):
+            found[clue.entity].setdefault(clue.view, clue)
+        return {entity: list(own.values()) for entity, own in found.items()}
+
+    def shares(self, scores: Sequence[float]) -> list[float]:
+        """The chance of each, given that something is wrong."""
+        whole = sum(score**self.sharpness for score in (*scores, self.unseen))
+        return [score**self.sharpness / whole for score in scores]
+
+    def chance_of_incident(self, clues: Sequence[Clue]) -> float:
+        """By the most alarming clue. Alerts without sizes were judged by whoever made them."""
+        if all(clue.alert.size is None for clue in clues):
+            return float(bool(clues))
+        return 1 / (1 + math.exp(-max(_weighted(clue, self.incident) for clue in clues)))
+
+
+def _weighted(clue: Clue, weights: Mapping[str, float]) -> float:
+    return sum(weights.get(name, 0) * value for name, value in clue.features.items())
+
+
+@cache
+def fitted() -> Model:
+    return Model(**yaml.safe_load(Path(__file__).with_name("triage_weights.yaml").read_bytes()))
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from rca_pipeline.core.alert import Alert
-from rca_pipeline.core.incident import UNLISTED_TYPE
-from rca_pipeline.core.meaning import UNKNOWN, Meaning
-from rca_pipeline.core.system import FaultType, SystemFacts
+from rca_pipeline.core.domain import UNKNOWN, UNLISTED_TYPE, Alert, FaultType, Meaning, SystemFacts
 from rca_pipeline.meaning import meaning_of, mechanism_called, mechanism_in, words
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rca_pipeline.core.attempt import Attempt, Hypothesis
-from rca_pipeline.core.case import Case
+from rca_pipeline.core.domain import Attempt, Case, Hypothesis
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import SWITCH, workflow
 from rca_pipeline.workflows.triage.paths import service_of

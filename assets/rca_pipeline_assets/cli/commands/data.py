@@ -11,13 +11,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rca_pipeline.core.errors import UserError, suggest
 from rca_pipeline.core.files import write_atomically
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.messages import UserError, console, suggest
 from rca_pipeline.core.text import printable
 from rca_pipeline.sources.fetching.catalogue import BY_HAND, REPOSITORIES
-from rca_pipeline_assets.cli.arguments import StudyPath, open_study
-from rca_pipeline_assets.cli.output import print_rows
+from rca_pipeline_assets.cli.terminal import StudyPath, open_study, print_rows
 
 _DAY = 24 * 60
 _READ_ONLY_A_PART = 3
@@ -88,11 +86,11 @@ def diagnose(
     save: Annotated[Path | None, _server("Keep what they gave in this folder.", "FOLDER")] = None,
 ) -> None:
     """Rank the causes of one incident from files or running servers. It needs no labels."""
-    from rca_pipeline.diagnosis import api, notifying, presenting
+    from rca_pipeline.diagnosis import api, presenting
 
     if html and html.suffix.casefold() not in (".html", ".htm"):
         raise UserError("is not named as a page", file=html, remedy="End its name with .html.")
-    hook = notify and notifying.webhook_url(notify, "--notify")
+    hook = notify and presenting.webhook_url(notify, "--notify")
     asked = {name: value for name, value in context.params.items() if name not in _OF_THE_OUTPUT}
     diagnosis = api.diagnose(**asked)
     for summary in diagnosis.fetched:
@@ -107,7 +105,9 @@ def diagnose(
         write_atomically(html, presenting.as_page(diagnosis))
         console.print(f"Wrote {printable(str(html))}")
     if hook:
-        notifying.post(hook, notifying.message(diagnosis, html.resolve().as_uri() if html else ""))
+        presenting.post(
+            hook, presenting.message(diagnosis, html.resolve().as_uri() if html else "")
+        )
     if diagnosis.is_partial:
         raise typer.Exit(_READ_ONLY_A_PART)
 
@@ -165,7 +165,7 @@ def init(
     ] = Path("study.yaml"),
 ) -> None:
     """Recognise a folder's layout, and write a study file that runs on it."""
-    from rca_pipeline.sources.first_study import write_first_study
+    from rca_pipeline.sources.recognition import write_first_study
 
     for note in write_first_study(path, output):
         print(printable(note))

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rca_pipeline.core.errors import UserError, suggest
-from rca_pipeline.core.progress import console
+from rca_pipeline.core.messages import UserError, console, suggest
 from rca_pipeline.core.text import printable, slug
-from rca_pipeline_assets.cli.arguments import StudyPath, open_study
-from rca_pipeline_assets.cli.output import Format, print_rows
+from rca_pipeline_assets.cli.terminal import Format, StudyPath, open_study, print_rows
 
 if TYPE_CHECKING:
     from rca_pipeline.study.study import Study
@@ -67,8 +65,7 @@ def show(
     prompt: Annotated[bool, typer.Option(help="Include the system prompt.")] = True,
 ) -> None:
     """Print one attempt: its transcript and its hypotheses."""
-    from rca_pipeline.store.records import read_attempts, read_facts
-    from rca_pipeline.store.snapshot import Snapshot
+    from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts
     from rca_pipeline_assets.cli.transcript import print_attempt
 
     study = open_study(study_file)
@@ -82,7 +79,7 @@ def show(
 
 def _find(study: "Study", wanted: dict[str, str], names: list[str]) -> tuple[str, str, str]:
     from rca_pipeline.store.snapshot import Snapshot
-    from rca_pipeline.store.tables.attempts import ATTEMPTS
+    from rca_pipeline.store.tables import ATTEMPTS
     from rca_pipeline.study.reading import spelt_like
 
     rows = Snapshot.of(study).rows(ATTEMPTS, list(wanted))
@@ -107,11 +104,10 @@ def _find(study: "Study", wanted: dict[str, str], names: list[str]) -> tuple[str
 
 def report(study_file: StudyPath) -> None:
     """Write the HTML report from what is stored, and print its path. It calls no model."""
-    from rca_pipeline.pipeline.cells import Cell
-    from rca_pipeline.pipeline.stage_order import stages_of
+    from rca_pipeline.pipeline.stage import Cell, stages_of
     from rca_pipeline.report.report_stage import front_page
     from rca_pipeline.store.snapshot import Snapshot
-    from rca_pipeline.store.tables.incidents import INCIDENTS
+    from rca_pipeline.store.tables import INCIDENTS
     from rca_pipeline_assets.cli.study_run import exit_on, run_cells, warn_of_stale_scores
 
     study = open_study(study_file)
@@ -135,12 +131,12 @@ def mcp(
 
     The next `rca run` scores its answers.
     """
-    from rca_pipeline.pipeline.cells import Cell
-    from rca_pipeline.pipeline.running import build_cells
+    from rca_pipeline.pipeline.plan import build_cells
+    from rca_pipeline.pipeline.stage import Cell
     from rca_pipeline.store.cases import CASE_TABLES, read_cases
     from rca_pipeline.store.snapshot import Snapshot
-    from rca_pipeline.store.tables.telemetry import RAW
-    from rca_pipeline.study.agents import answers_folder
+    from rca_pipeline.store.tables import RAW
+    from rca_pipeline.study.arms import answers_folder
     from rca_pipeline.workflows.outside.answers import Answers
     from rca_pipeline.workflows.outside.mcp_server import IncidentQueue, serve
 

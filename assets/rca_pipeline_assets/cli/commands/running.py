@@ -7,11 +7,10 @@ from typing import Annotated
 
 import typer
 
-from rca_pipeline.core.errors import UserError
+from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import printable
 from rca_pipeline.simulator.scenario import Scenario
-from rca_pipeline_assets.cli.arguments import StudyPath, open_study
-from rca_pipeline_assets.cli.output import Format, print_rows
+from rca_pipeline_assets.cli.terminal import Format, StudyPath, open_study, print_rows
 from rca_pipeline_assets.demo import DEFAULT_HOME, prepare_demo
 
 Names = list[str] | None
@@ -74,8 +73,8 @@ def status(
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
 ) -> None:
     """Show which datasets and arms are done, partial, stale, failed or missing."""
-    from rca_pipeline.pipeline.cells import Cell
     from rca_pipeline.pipeline.plan import Plan, State
+    from rca_pipeline.pipeline.stage import Cell
 
     study = open_study(study_file)
     states = Plan(study).overview()

@@ -1,17 +1,19 @@
-"""The sections of a study file for a service: `watch`, `schedule`, `engine` and `notify`."""
+"""The sections of a study file on how it is run: `watch`, `engine`, `notify`, `prices` and
+`early_stopping`."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from rca_pipeline.core.digests import digest, stamp_of
+from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.core.text import slug
-from rca_pipeline.study.models import ModelSettings
+from rca_pipeline.study.models import SHARD, ModelSettings, first_shard
 from rca_pipeline.study.reading import RelativePath, Spec
-from rca_pipeline.study.shards import SHARD, first_shard
 
 _PART = re.compile(r"-\d{5}-of-\d{5}$")
 # Projectors, LoRA adapters and importance matrices are GGUF files too, and say so in their first
@@ -20,6 +22,8 @@ _NO_MODEL = re.compile(
     rb"general\.(architecture|type)\x08\0{3}.\0{7}(clip|mmproj|adapter|imatrix|controlvector)", re.S
 )
 _HEADER_BYTES = 4096
+
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class WatchSpec(Spec):
@@ -80,3 +84,32 @@ class NotifySpec(Spec):
     @classmethod
     def _variable_alone(cls, section: Any) -> Any:
         return {"variable": section} if isinstance(section, str) else section
+
+
+class Price(Spec):
+    """What a model costs, in any one currency."""
+
+    per_million_prompt_tokens: Amount = 0
+    per_million_reply_tokens: Amount = 0
+    per_hour: Amount = 0
+    """Of the time that its calls take, for a machine that is paid by the hour."""
+
+    @model_validator(mode="after")
+    def _has_a_figure(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError(f"is empty. Give any of {', '.join(type(self).model_fields)}.")
+        return self
+
+    def of(self, prompt_tokens: float, completion_tokens: float, seconds: float) -> float:
+        prompts = prompt_tokens * self.per_million_prompt_tokens
+        replies = completion_tokens * self.per_million_reply_tokens
+        return (prompts + replies) / 1e6 + seconds * self.per_hour / 3600
+
+
+class EarlyStopping(Spec):
+    seed: int = 0
+    """It sets the order in which the arms meet the incidents."""
+
+    def shuffled(self, incidents: Iterable[str]) -> list[str]:
+        """A new incident finds its place without moving the others."""
+        return sorted(incidents, key=partial(digest, self.seed))

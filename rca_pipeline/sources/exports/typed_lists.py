@@ -1,22 +1,37 @@
-"""The list of incidents that a team types, or that its paging tool exports."""
+"""The lists that a team types, or that its tools export: its incidents and its changes."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, tzinfo
 from functools import partial
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
-from rca_pipeline.core.errors import UserError, suggest
-from rca_pipeline.core.times import unit_by_size
+from rca_pipeline.core.messages import UserError, suggest
+from rca_pipeline.core.times import EPOCH, unit_by_size
 from rca_pipeline.core.truth import NO_FAULT, Truth
-from rca_pipeline.core.typed_files import Row, TypedTable, read_table
-from rca_pipeline.core.typed_files.table import tidy
+from rca_pipeline.core.typed_files import Row, TypedTable, read_table, tidy
 from rca_pipeline.sources.bulk.lines import open_text
-from rca_pipeline.sources.exports.containers import Sample, sample_csv
-from rca_pipeline.sources.exports.documents import documents, flattened, records_in
+from rca_pipeline.sources.exports.containers import (
+    Sample,
+    documents,
+    flattened,
+    records_in,
+    sample_csv,
+)
+from rca_pipeline.sources.exports.fields import Clock
 from rca_pipeline.sources.exports.formats import catalogue, fitting, known, named
-from rca_pipeline.sources.exports.staging import Rejected
+from rca_pipeline.sources.exports.origins import Origin
+from rca_pipeline.sources.exports.staging import (
+    CHANGE,
+    STAGED_LOGS,
+    Outcome,
+    Rejected,
+    Staged,
+    stage,
+)
+from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Episode, Labels, episodes_from
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.reading import fold
@@ -30,6 +45,15 @@ _MAY_BE_LABELS = "location fault cause label incident incident_id outage inject_
 _NOT_KNOWN = re.compile(r"|\?|-|n/?a|none|null|unknown|tbd|ongoing|0001-01-01T.*", re.IGNORECASE)
 _HEALTHY = (NO_FAULT, "nofault")
 _CLOCK_TIME = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
+
+CHANGES_FILE = "changes.csv"
+
+_ALIASES = {
+    "time": ("timestamp", "start", "when", "at", "deployed_at", "created_at", "datetime", "date"),
+    "entity": ("service", "pod", "host", "component", "location", "app", "target"),
+    "description": ("change", "message", "what", "summary", "title", "note", "text"),
+    "date": ("day",),
+}
 
 
 def lists_incidents(sample: Sample, fields: Mapping[str, object]) -> bool:
@@ -155,3 +179,26 @@ def _header_warnings(table: TypedTable) -> Iterator[str]:
             f"{table.file}: the column(s) {', '.join(table.other_columns)} were not read. "
             f"If one holds the {' or '.join(lacking)}, give it that name."
         )
+
+
+@dataclass(frozen=True)
+class ChangeList:
+    clock: Clock
+
+    def read(self, intake: Intake, file: Path) -> None:
+        stage(intake, file, self.rows(file))
+
+    def rows(self, file: Path) -> Iterator[tuple[int, Outcome]]:
+        """Each change as a log record of what was changed."""
+        table = read_table(file, ["time", "entity"], ["description", "version", "date"], _ALIASES)
+        zone = ZoneInfo(self.clock.zone)
+        for row in (with_dates(row, ("time",)) for row in table.rows):
+            time = table.time(row, "time", zone, unit=self.clock.unit, order=self.clock.order)
+            told = (row["description"], row["version"] and f"version {row['version']}")
+            record = {
+                "time": (time - EPOCH) // timedelta(microseconds=1),
+                "entity": Origin(fallback=row.need("entity")).key,
+                "level": CHANGE,
+                "message": ", ".join(filter(None, told)) or "changed",
+            }
+            yield row.line, Staged(STAGED_LOGS, record)

@@ -1,4 +1,4 @@
-"""Rows on standard output, as a table, CSV or JSON. Text in them stays text."""
+"""What the commands share: the study file's argument, and rows as a table, CSV or JSON."""
 
 import csv
 import json
@@ -7,7 +7,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from pydantic_core import to_jsonable_python
 from rich import box
 from rich.cells import cell_len
@@ -17,7 +20,19 @@ from rich.text import Text
 
 from rca_pipeline.core.text import printable, spreadsheet_safe
 
+if TYPE_CHECKING:
+    from rca_pipeline.study.study import Study
+
+
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+
 Rows = Iterable[Sequence[object]]
+
+
+def open_study(file: Path) -> "Study":
+    from rca_pipeline.study.study import load_study  # Not at the top, so that --help is quick.
+
+    return load_study(file)
 
 
 class Format(StrEnum):
