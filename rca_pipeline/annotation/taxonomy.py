@@ -1,10 +1,9 @@
 """The study's sixteen reasoning failures, and RF-00 beside them, from `taxonomy.yaml`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-import yaml
+from rca_pipeline.core.files import shipped
 
 Category = Literal["general", "RCA-specific", "procedural", "format"]
 Reach = Literal["hypothesis", "transcript", "cross-cutting"]
@@ -26,6 +25,5 @@ class Failure:
         return min(MAX_SEVERITY, max(self.least_severity, 2 * hypotheses_affected - 1))
 
 
-_LISTED = yaml.load(Path(__file__).with_name("taxonomy.yaml").read_bytes(), yaml.CSafeLoader)
-FAILURES = {code: Failure(code, **fields) for code, fields in _LISTED.items()}
+FAILURES = {code: Failure(code, **row) for code, row in shipped("annotation/taxonomy.yaml").items()}
 CODES: tuple[str, ...] = tuple(FAILURES)

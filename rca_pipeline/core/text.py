@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 
-import yaml
+from rca_pipeline.core.files import shipped
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -39,10 +38,9 @@ def slug(text: str) -> str:
 @cache
 def patterns() -> Sequence[str]:
     """Each has two groups, which stay: what comes before the secret and what comes after it."""
-    kinds = yaml.load(Path(__file__).with_name("secrets.yaml").read_bytes(), yaml.CSafeLoader)
     return [
         f"({kind.get('before', '')})(?:{kind['secret']})({kind.get('after', '')})"
-        for kind in kinds.values()
+        for kind in shipped("core/secrets.yaml").values()
     ]
 
 

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 from rca_pipeline.core.domain import TERMS
+from rca_pipeline.core.files import shipped
 
-_WORDS = yaml.load(Path(__file__).with_name("words.yaml").read_bytes(), yaml.CSafeLoader)
+_WORDS = shipped("meaning/words.yaml")
 TROUBLE: str = _WORDS["trouble"]
 """For text in lower case, in Python or in SQL."""
 CALLEES: list[str] = _WORDS["callees"]

@@ -1,12 +1,9 @@
 """What the benchmark fixes: its seven tasks, the way it writes a time, and its oracle's metrics."""
 
 from datetime import datetime, tzinfo
-from functools import cache
-from pathlib import Path
-
-import yaml
 
 from rca_pipeline.core.domain import Element, Task
+from rca_pipeline.core.files import shipped
 
 ELEMENTS: tuple[Element, ...] = ("time", "component", "reason")
 TASKS: dict[str, tuple[Element, ...]] = {
@@ -43,11 +40,9 @@ def read_time(text: str, zone: tzinfo) -> datetime | None:
         return None
 
 
-@cache
 def published_metrics(system: str) -> tuple[str, ...]:
     """The ends of the names of the oracle's metrics; none if the system is not the benchmark's."""
-    lists = yaml.safe_load(Path(__file__).with_name("oracle_metrics.yaml").read_text())
-    return tuple(lists.get(system, ()))
+    return tuple(shipped("openrca/oracle_metrics.yaml").get(system, ()))
 
 
 def metric_count(system: str) -> int:

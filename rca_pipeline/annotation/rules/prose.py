@@ -5,22 +5,19 @@ import string
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import yaml
-
 from rca_pipeline import meaning
 from rca_pipeline.core.domain import Edge, KnowledgeGraph
+from rca_pipeline.core.files import shipped
 
 _MARKS = (string.punctuation + string.whitespace).encode()
 
 
 def _wording() -> Iterator[tuple[str, re.Pattern[str]]]:
     text: dict[str, str] = {}
-    file = Path(__file__).with_name("wording.yaml")
-    for name, parts in yaml.load(file.read_bytes(), yaml.CSafeLoader).items():
+    for name, parts in shipped("annotation/rules/wording.yaml").items():
         text[name] = re.sub(r"%(\w+)%", lambda found: text[found[1]], "".join(parts))
         yield name, re.compile(text[name])
 

@@ -4,11 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache
-from pathlib import Path
 from typing import Any
-
-import yaml
 
 from rca_pipeline.annotation.taxonomy import CODES
 from rca_pipeline.annotation.transcript import hypothesis_text
@@ -27,8 +23,10 @@ from rca_pipeline.core.domain import (
     SystemFacts,
     ToolCall,
 )
+from rca_pipeline.core.files import shipped
 
 Edit = dict[str, Any]
+_SCRIPT: Edit = shipped("annotation/validation/script.yaml")
 _PLANTED_PER_CLEAN = 4
 _FACTS = SystemFacts(
     name="planted",
@@ -57,21 +55,14 @@ def planted_transcripts(count: int, seed: int = 0) -> Iterator[Planted]:
             yield _planted(None, number // _PLANTED_PER_CLEAN, f"{seed} {number} clean")
 
 
-@cache
-def _script() -> Edit:
-    script: Edit = yaml.safe_load(Path(__file__).with_name("script.yaml").read_text("utf-8"))
-    return script
-
-
 def _planted(code: str | None, variant: int, seed: str) -> Planted:
     scene = draw_scene(random.Random(seed))
-    edits = _script()["failures"][code] if code else _script()["harmless"]
+    edits = _SCRIPT["failures"][code] if code else _SCRIPT["harmless"]
     edit = edits[variant % len(edits)]
     return Planted(scene.case, _attempt(edit, scene.names), code, tuple(edit.get("entails", ())))
 
 
 def _attempt(edit: Edit, names: dict[str, str]) -> Attempt:
-    script = _script()
 
     def say(role: Any, text: str, *calls: ToolCall) -> Message:
         return Message(role=role, content=text.format_map(names).strip(), tool_calls=calls)
@@ -82,12 +73,12 @@ def _attempt(edit: Edit, names: dict[str, str]) -> Attempt:
     )
     call = ToolCall(name="get_neighbours", arguments={"node": f"{names['back']}-0"})
     lookup = (
-        say("assistant", (script | edit)["thought"], call),
-        say("tool", script["tool_result"]),
+        say("assistant", (_SCRIPT | edit)["thought"], call),
+        say("tool", _SCRIPT["tool_result"]),
     )
     transcript = (
-        say("system", script["instructions"]),
-        say("user", script["prompt"]),
+        say("system", _SCRIPT["instructions"]),
+        say("user", _SCRIPT["prompt"]),
         *lookup * edit.get("calls", 1),
         say("assistant", "\n".join((edit.get("remark", ""), *listed))),
         Message(role="user", content="Restate your answer.", phase="answer"),
@@ -97,7 +88,7 @@ def _attempt(edit: Edit, names: dict[str, str]) -> Attempt:
 
 
 def _hypotheses(edit: Edit, names: dict[str, str], changes: list[str]) -> tuple[Hypothesis, ...]:
-    fields = [dict(entry) for entry in _script()["hypotheses"]]
+    fields = [dict(entry) for entry in _SCRIPT["hypotheses"]]
     fields[0]["justification"] += " " + edit.get("argument", "")
     for name in changes:
         for rank, changed in edit.get(name, {}).items():
@@ -120,9 +111,9 @@ class Scene:
 def draw_scene(rng: random.Random) -> Scene:
     """`back` leaks memory and slows its caller `front`. Later both instances of `side` get busy,
     the disk of `far_host` too, and the second instance of `front` uses less memory."""
-    front, back, side = rng.sample(_script()["services"], 3)
+    front, back, side = rng.sample(_SCRIPT["services"], 3)
     near_host, far_host = (f"host-{number}" for number in rng.sample(range(1, 10), 2))
-    memory, cpu, disk = rng.choice(_script()["metrics"])
+    memory, cpu, disk = rng.choice(_SCRIPT["metrics"])
     start = datetime(2024, 5, 6, tzinfo=UTC) + timedelta(seconds=rng.randrange(86_400))
     times = [start + timedelta(seconds=100 * step + rng.randrange(20)) for step in range(6)]
     alerts = (

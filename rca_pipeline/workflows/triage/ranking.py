@@ -10,11 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
-from pathlib import Path
-
-import yaml
 
 from rca_pipeline.core.domain import Alert, Case, Edge
+from rca_pipeline.core.files import shipped
 from rca_pipeline.workflows.triage.evidence import MAGNITUDE, SAMPLING_SECONDS, Clue, find_clues
 from rca_pipeline.workflows.triage.paths import impact_path, service_of
 from rca_pipeline.workflows.triage.signs import Sign, fault_fits
@@ -65,7 +63,7 @@ def _weighted(clue: Clue, weights: Mapping[str, float]) -> float:
 
 @cache
 def fitted() -> Model:
-    return Model(**yaml.safe_load(Path(__file__).with_name("triage_weights.yaml").read_bytes()))
+    return Model(**shipped("workflows/triage/triage_weights.yaml"))
 
 
 @dataclass(frozen=True)

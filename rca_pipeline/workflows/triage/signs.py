@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rca_pipeline.core.domain import UNKNOWN, UNLISTED_TYPE, Alert, FaultType, Meaning, SystemFacts
+from rca_pipeline.core.files import shipped
 from rca_pipeline.meaning import meaning_of, mechanism_called, mechanism_in, words
 
 
@@ -40,51 +41,10 @@ class Sign(StrEnum):
     OTHER = "another change"
 
 
-# By a series' quantity and resource, the resource alone, or the quantity alone.
-_OF_SERIES = {
-    ("errors", "network"): Sign.LOST_PACKETS,
-    ("latency", "network"): Sign.SLOW_NETWORK,
-    ("availability", "successes"): Sign.ERRORS,
-    ("", "cpu"): Sign.CPU,
-    ("", "memory"): Sign.MEMORY,
-    ("", "disk"): Sign.DISK_WRITES,
-    ("", "disk_reads"): Sign.DISK_READS,
-    ("", "disk_writes"): Sign.DISK_WRITES,
-    ("", "disk_space"): Sign.DISK_SPACE,
-    ("", "connections"): Sign.CONNECTIONS,
-    ("", "threads"): Sign.THREADS,
-    ("", "locks"): Sign.LOCK,
-    ("", "config"): Sign.CONFIG,
-    ("latency", ""): Sign.SLOW,
-    ("errors", ""): Sign.ERRORS,
-    ("availability", ""): Sign.DOWN,
-    ("backlog", ""): Sign.BACKLOG,
-    ("saturation", ""): Sign.STRAIN,
-}
-_OF_LINES = {
-    "memory": Sign.MEMORY,
-    "disk_space": Sign.DISK_SPACE,
-    "connections": Sign.CONNECTIONS,
-    "lock": Sign.LOCK,
-    "backlog": Sign.BACKLOG,
-    "config": Sign.CONFIG,
-    "missing_file": Sign.MISSING_FILE,
-    "denied": Sign.DENIED,
-    "dependency_down": Sign.UNREACHABLE,
-    "restart": Sign.DOWN,
-}
-_OF_KINDS = {
-    ("metric", "vanished"): Sign.DOWN,
-    ("trace", "slow_self"): Sign.SLOW_CODE,
-    ("trace", "slow_network"): Sign.SLOW_NETWORK,
-    ("trace", "PD"): Sign.SLOW,
-    ("trace", "400"): Sign.ERRORS,
-    ("trace", "500"): Sign.ERRORS,
-    ("trace", "cut_short"): Sign.SKIPPED_WORK,
-    ("trace", "vanished"): Sign.IDLE,
-    ("log", "error"): Sign.ERRORS,
-    ("log", "vanished"): Sign.SKIPPED_WORK,
-}
+_KNOWN = shipped("workflows/triage/signs.yaml")
+_OF_SERIES, _OF_LINES, _OF_KINDS = (
+    {key: Sign[name] for key, name in _KNOWN[part].items()} for part in ("series", "lines", "kinds")
+)
 
 
 def sign_of(alert: Alert, facts: SystemFacts | None = None) -> Sign:
@@ -94,7 +54,7 @@ def sign_of(alert: Alert, facts: SystemFacts | None = None) -> Sign:
         return series_sign(meaning_in(alert, facts), alert.kind)
     is_line = alert.modality == "log" and alert.kind != "vanished"
     named = _OF_LINES.get(mechanism_in(alert.message or alert.signal)) if is_line else None
-    return named or _OF_KINDS.get((alert.modality, alert.kind), Sign.OTHER)
+    return named or _OF_KINDS.get(f"{alert.modality}/{alert.kind}", Sign.OTHER)
 
 
 def meaning_in(alert: Alert, facts: SystemFacts | None) -> Meaning:
@@ -114,15 +74,15 @@ def series_sign(meaning: Meaning, direction: str) -> Sign:
         return eased if quantity == "saturation" else Sign.OTHER
     if meaning.waiting and not meaning.peer:
         return Sign.WAITING
-    keys = ((quantity, resource), ("", resource), (quantity, ""))
+    keys = (f"{quantity}/{resource}", f"/{resource}", f"{quantity}/")
     return next((_OF_SERIES[key] for key in keys if key in _OF_SERIES), Sign.OTHER)
 
 
 class Mechanism(NamedTuple):
     name: str
     """Given as the fault type where a system declares none."""
-    defining: tuple[Sign, ...]
-    side_effects: tuple[Sign, ...] = ()
+    defining: list[Sign]
+    side_effects: list[Sign]
 
     def fit(self, seen: Mapping[Sign, float]) -> float:
         """The best defining sign, plus the side effects, which count for less the more of them
@@ -133,37 +93,9 @@ class Mechanism(NamedTuple):
 
 
 _SIDE_EFFECT = 0.4
-_BUSY = (Sign.CPU, Sign.MEMORY)
 _MECHANISMS = {
-    "cpu": Mechanism("CPU load", (Sign.CPU,), (Sign.SLOW_CODE, Sign.SLOW, Sign.THREADS)),
-    "memory": Mechanism("memory load", (Sign.MEMORY,), (Sign.THREADS,)),
-    "disk_space": Mechanism(
-        "full disk", (Sign.DISK_SPACE,), (Sign.DISK_WRITES, Sign.DISK_READS, *_BUSY)
-    ),
-    "disk_writes": Mechanism("disk write load", (Sign.DISK_WRITES,), _BUSY),
-    "disk_reads": Mechanism("disk read load", (Sign.DISK_READS,), _BUSY),
-    "connections": Mechanism(
-        "exhausted connections", (Sign.CONNECTIONS,), (Sign.THREADS, Sign.ERRORS)
-    ),
-    "network_delay": Mechanism("network delay", (Sign.SLOW_NETWORK, Sign.SLOW)),
-    "packet_loss": Mechanism(
-        "packet loss",
-        (Sign.LOST_PACKETS,),
-        (Sign.SLOW_NETWORK, Sign.SLOW, Sign.ERRORS, Sign.TRAFFIC),
-    ),
-    "restart": Mechanism(
-        "process termination", (Sign.DOWN, Sign.MEMORY_FREED), (Sign.IDLE, Sign.ERRORS)
-    ),
-    "lock": Mechanism("lock contention", (Sign.LOCK,), (Sign.SLOW, Sign.CONNECTIONS)),
-    "backlog": Mechanism("backlog", (Sign.BACKLOG,), (Sign.IDLE, Sign.MEMORY)),
-    "missing_file": Mechanism("missing file", (Sign.MISSING_FILE,)),
-    "denied": Mechanism("denied access", (Sign.DENIED,), (Sign.ERRORS,)),
-    "errors": Mechanism("failing requests", (Sign.ERRORS,), (Sign.SKIPPED_WORK,)),
-    "config": Mechanism("bad configuration", (Sign.CONFIG,), (Sign.ERRORS, Sign.DENIED, Sign.DOWN)),
-    "dependency_down": Mechanism("dependency down", (Sign.UNREACHABLE,), (Sign.ERRORS,)),
-    "wrong_result": Mechanism("wrong result", (Sign.SKIPPED_WORK,)),
-    "traffic": Mechanism("traffic surge", (Sign.TRAFFIC,), (Sign.CPU, Sign.SLOW)),
-    "deploy": Mechanism("bad deploy", (Sign.CHANGE,), (Sign.ERRORS, Sign.SLOW)),
+    key: Mechanism(name, *([Sign[sign] for sign in signs] for signs in groups))
+    for key, (name, *groups) in _KNOWN["mechanisms"].items()
 }
 
 
