@@ -14,7 +14,7 @@ import yaml
 
 from benchmarks.auditor_sample import KEY, SAMPLES, recorded_attempts
 from rca_pipeline.annotation.auditor import audit
-from rca_pipeline.annotation.taxonomy import CODES
+from rca_pipeline.annotation.findings import CODES
 from rca_pipeline.annotation.validation.agreement import MEASURED, agreement_by_code
 from rca_pipeline.core.typed_files import read_table
 

@@ -26,12 +26,10 @@ import llama_cpp
 from pydantic import BaseModel
 
 from rca_pipeline.core.domain import Case, Task
-from rca_pipeline.llm.backend import Completion, Request, Schema, as_chat
+from rca_pipeline.llm.backend import Completion, NoAnswerError, Request, Schema, as_chat
 from rca_pipeline.llm.bounds import bounded
-from rca_pipeline.llm.errors import NoAnswerError
-from rca_pipeline.llm.in_flight import map_in_flight
 from rca_pipeline.llm.local import LocalBackend
-from rca_pipeline.llm.models import Model, open_model
+from rca_pipeline.llm.models import Model, map_in_flight, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.llm.weights import find_weights
 from rca_pipeline.store.cases import read_cases
@@ -40,11 +38,10 @@ from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import load_study
 from rca_pipeline.workflows.answer import restate
+from rca_pipeline.workflows.briefing import alerts_text, by_priority, render
 from rca_pipeline.workflows.conversation import Conversation
-from rca_pipeline.workflows.graph_tools import graph_tools
 from rca_pipeline.workflows.paper import MOST_PLANNED, Plan, plan_and_execute, react, straight_shot
-from rca_pipeline.workflows.prompting import alerts_text, by_priority, render
-from rca_pipeline.workflows.tool_loop import FINISH, describe, turn_shape
+from rca_pipeline.workflows.tool_loop import FINISH, describe, graph_tools, turn_shape
 
 Clock = Callable[[], float]
 WORKFLOWS = {"straight-shot": straight_shot, "react": react, "plan-and-execute": plan_and_execute}

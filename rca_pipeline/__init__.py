@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rca_pipeline.annotation.auditor import rule
     from rca_pipeline.annotation.rules.evidence import Breach, Dossier
-    from rca_pipeline.annotation.rules.rule import rule
     from rca_pipeline.api import Results, results, run
     from rca_pipeline.core.domain import Alert, Attempt, Case, Hypothesis, Message
     from rca_pipeline.core.messages import RunError, UserError
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "annotation.rules.evidence": ["Breach", "Dossier"],
-    "annotation.rules.rule": ["rule"],
+    "annotation.auditor": ["rule"],
     "api": ["Results", "results", "run"],
     "core.domain": ["Alert", "Attempt", "Case", "Hypothesis", "Message"],
     "core.messages": ["RunError", "UserError"],

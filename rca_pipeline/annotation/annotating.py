@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import NamedTuple, TypeVar
 
-from rca_pipeline.annotation.annotator import Assessment, AttemptKey
+from rca_pipeline.annotation.findings import Assessment, AttemptKey
 from rca_pipeline.core.domain import Attempt, Case
 from rca_pipeline.core.files import digest
 from rca_pipeline.recorded.runs import as_prompted

@@ -1,7 +1,7 @@
 """The auditor, on every attempt of one arm."""
 
-from rca_pipeline.annotation.annotator import AttemptKey
-from rca_pipeline.annotation.rules.rule import RULES
+from rca_pipeline.annotation.auditor import RULES
+from rca_pipeline.annotation.findings import AttemptKey
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
 from rca_pipeline.store.partition import Draft

@@ -10,26 +10,31 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, Field, create_model
 
 from rca_pipeline.annotation.annotating import Annotated, as_given, read_chosen, sample_attempts
-from rca_pipeline.annotation.annotator import Assessment, AttemptKey, Finding
-from rca_pipeline.annotation.judge_settings import JudgeSpec
-from rca_pipeline.annotation.quotes import find_quote
+from rca_pipeline.annotation.findings import (
+    FAILURES,
+    MAX_SEVERITY,
+    Assessment,
+    AttemptKey,
+    Failure,
+    Finding,
+    Reach,
+)
 from rca_pipeline.annotation.recorded_replies import match_replies, read_replies, reply_files
-from rca_pipeline.annotation.taxonomy import FAILURES, MAX_SEVERITY, Failure, Reach
-from rca_pipeline.annotation.transcript import full_text
+from rca_pipeline.annotation.transcript import find_quote, full_text
 from rca_pipeline.core.domain import Attempt, Case, Message
-from rca_pipeline.llm.errors import (
+from rca_pipeline.llm.backend import (
     BudgetSpentError,
     ContextOverflowError,
     ModelCallError,
     NoAnswerError,
 )
-from rca_pipeline.llm.in_flight import map_in_flight
-from rca_pipeline.llm.models import Model, open_model
+from rca_pipeline.llm.models import Model, map_in_flight, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.labels import read_truths
 from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Snapshot, read_attempts
+from rca_pipeline.study.running import JudgeSpec
 from rca_pipeline.study.study import Study
 
 _PASSES: tuple[Reach, ...] = ("hypothesis", "transcript", "cross-cutting")

@@ -1,9 +1,8 @@
 """The LLM judge on a sample of the whole study, and how far each annotator can be trusted."""
 
-from rca_pipeline.annotation.judge_settings import JudgeSpec
+from rca_pipeline.annotation.auditor import RULES
 from rca_pipeline.annotation.recorded_replies import reply_files
-from rca_pipeline.annotation.rules.rule import RULES
-from rca_pipeline.annotation.validation.people import stored_labels
+from rca_pipeline.annotation.validation.agreement import stored_labels
 from rca_pipeline.core.files import stamps
 from rca_pipeline.llm.models import model_identity, open_model, real_calls
 from rca_pipeline.pipeline.stage import Job, Stage
@@ -11,6 +10,7 @@ from rca_pipeline.store.cases import CASE_TABLES
 from rca_pipeline.store.partition import Draft, Manifest
 from rca_pipeline.store.snapshot import Row
 from rca_pipeline.store.tables import ANNOTATOR_QUALITY, ASSESSMENTS, ATTEMPTS, FINDINGS, TRUTHS
+from rca_pipeline.study.running import JudgeSpec
 from rca_pipeline.study.study import Study
 
 _PLANTED_FOR_THE_AUDITOR = 12 * 17

@@ -9,10 +9,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rca_pipeline.annotation.annotator import Assessment, AttemptKey, Finding
-from rca_pipeline.annotation.quotes import ELLIPSIS, Quote, find_quote
-from rca_pipeline.annotation.taxonomy import CODES, FAILURES, MAX_SEVERITY
-from rca_pipeline.annotation.transcript import hypothesis_text, ranked, spoken, turns
+from rca_pipeline.annotation.findings import (
+    CODES,
+    FAILURES,
+    MAX_SEVERITY,
+    Assessment,
+    AttemptKey,
+    Finding,
+)
+from rca_pipeline.annotation.transcript import (
+    ELLIPSIS,
+    Quote,
+    find_quote,
+    hypothesis_text,
+    ranked,
+    spoken,
+    turns,
+)
 from rca_pipeline.core.domain import Attempt
 from rca_pipeline.recorded.runs import MALFORMED, malformed, numbered_lines
 from rca_pipeline.study.study import Study

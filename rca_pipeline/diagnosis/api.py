@@ -69,7 +69,7 @@ def diagnose(
 def _from_servers(
     source: Source, question: Question, keys: LiveKeys, save: Path | None
 ) -> Diagnosis:
-    from rca_pipeline.diagnosis.servers import fetched
+    from rca_pipeline.diagnosis.request import fetched
 
     lookback = timedelta(minutes=source.spec.lookback)
     with fetched(source, keys, question.window, lookback, save) as got:

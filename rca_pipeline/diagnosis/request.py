@@ -1,7 +1,11 @@
-"""What was typed on the command line, checked and turned into sources, a window and a model."""
+"""What a diagnosis is asked about: its source, its window, and what running servers hold."""
 
 import os
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,9 +13,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rca_pipeline.alerts.windows import Window
-from rca_pipeline.core.messages import UserError, suggest
+from rca_pipeline.core.messages import RunError, UserError, suggest
 from rca_pipeline.core.times import parse_time
 from rca_pipeline.sources.exports.source import ExportsSource
+from rca_pipeline.sources.live.collector import add_lines, take_snapshot
+from rca_pipeline.sources.live.receipts import Ledger, Plan, Receipt, Stretch
 from rca_pipeline.sources.recognition import recognise
 from rca_pipeline.sources.source import Source, open_source
 from rca_pipeline.study.catalogue import SOURCES
@@ -33,6 +39,10 @@ _AMOUNT = re.compile(
     rf"(\d{{1,4}}(?:\.\d+)?|\ban? )\s*({'|'.join(_SECONDS)})(?![a-z])[\s,]*(?:and )?"
 )
 _RELATIVE = re.compile(r"(?:now\s*-\s*|-(?=.*[a-z]$))(.+)|(.+?)\s*ago")
+
+HISTORY = timedelta(minutes=30)
+"""What is fetched before the earliest onset that is looked for, to show what is normal."""
+AFTERMATH = timedelta(minutes=5)
 
 
 class _NoFolder(ExportsSource):
@@ -158,3 +168,76 @@ def _checked(shape: type[Checked], settings: dict[str, Any]) -> Checked:
         problem = first["msg"].removeprefix("Value error, ")
         option = f"--{first['loc'][0]}".removesuffix("_seconds") if first["loc"] else ""
         raise UserError(problem, place=option) from None
+
+
+@dataclass(frozen=True)
+class Fetched:
+    source: Source
+    receipts: list[Receipt]
+    folder: Path | None
+    """The user's own files, which `source` reads through links."""
+
+    def as_typed(self, message: str) -> str:
+        """The message with the names that the user knows in place of the temporary paths."""
+        root = self.source.spec.path
+        names = [*filter(None, [self.folder]), *(receipt.server for receipt in self.receipts)]
+        for receipt in self.receipts:
+            message = message.replace(str(root / receipt.file_name), receipt.file_name)
+        if self.folder:
+            holder = self.folder if self.folder.is_dir() else self.folder.parent
+            message = message.replace(f"{root}/", f"{holder}/")
+        return message.replace(str(root), ", ".join(map(str, names)))
+
+
+@contextmanager
+def fetched(
+    beside: Source, keys: LiveKeys, window: Window, lookback: timedelta, save: Path | None
+) -> Iterator[Fetched]:
+    """A source of what the servers hold round `window`, and of the files of `beside`."""
+    plan = Plan(*_stretches(window, lookback), keys.match, beside.facts)
+    # A live dataset's folder holds only what the same servers gave for other incidents.
+    has_files = beside.spec.format != "live" and beside.spec.path.exists()
+    folder = beside.spec.path if has_files else None
+    with tempfile.TemporaryDirectory(prefix="rca-") as scratch:
+        root = Path(scratch).resolve()
+        receipts = take_snapshot(keys, dict.fromkeys(keys.servers, plan), root)
+        if not folder and not any(receipt.took for receipt in receipts):
+            raise _nothing_came(receipts)
+        if save:
+            _keep(receipts, root, save)
+        Ledger(receipts=receipts).write(root)
+        for entry in () if not folder else folder.iterdir() if folder.is_dir() else [folder]:
+            if not (link := root / entry.name).exists():
+                link.symlink_to(entry)
+            elif not entry.name.startswith("."):
+                # An earlier `--save` of the same time may hold what the server has dropped.
+                add_lines(link, entry.read_bytes().splitlines(keepends=True))
+        source = ExportsSource(beside.spec.model_copy(update={"format": "exports", "path": root}))
+        source.facts = beside.facts
+        yield Fetched(source, receipts, folder)
+
+
+def _keep(receipts: list[Receipt], answers: Path, save: Path) -> None:
+    ledger = Ledger.read(save)
+    for receipt in receipts:
+        ledger.add(receipt)
+        if receipt.took:
+            lines = (answers / receipt.file_name).read_bytes().splitlines(keepends=True)
+            add_lines(save / receipt.file_name, lines)
+    ledger.write(save)
+
+
+def _stretches(window: Window, lookback: timedelta) -> tuple[Stretch, Stretch]:
+    now = datetime.now(UTC)
+    if window.start > now:
+        problem = f"{window.start.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC has not come yet"
+        raise UserError(problem, place="--at", remedy="Check it, and give --timezone.")
+    whole = Stretch.between(window.start - lookback - HISTORY, min(window.end + AFTERMATH, now))
+    return whole, Stretch.between(window.start, window.end).within(whole)
+
+
+def _nothing_came(receipts: list[Receipt]) -> Exception:
+    told = "\n".join(warning for receipt in receipts for warning in receipt.warnings())
+    if any(receipt.failure for receipt in receipts):
+        return RunError(f"No server gave any telemetry.\n{told}")
+    return UserError(told, remedy="Check --at and --timezone.")

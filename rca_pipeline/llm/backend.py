@@ -1,15 +1,16 @@
-"""What a backend is asked and gives back, and how models mark their reasoning and tool calls."""
+"""What every model is asked and answers, and how a call can fail."""
 
 import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import BaseModel, BeforeValidator
 
-from rca_pipeline.core.domain import Message, ToolCall, Usage
+from rca_pipeline.core.domain import Message, Status, ToolCall, Usage
+from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.study.models import Thinking
 
 Chat = list[dict[str, Any]]
@@ -25,6 +26,48 @@ _CONTROL_TOKEN = re.compile(
     r"<[|\uff5c][^\s<>]{1,40}>|</?(?:s|think|bos|eos|start_of_turn|end_of_turn)>|\[/?INST\]"
     r"|</?tool_(?:call|response)>"
 )
+
+
+class ModelUnusableError(RunError):
+    """No further call can succeed, so the work that needs this model should stop."""
+
+
+class ModelSetupError(ModelUnusableError, UserError):
+    """The model is unusable because of something in the study file."""
+
+
+class ModelCallError(RunError):
+    """The infrastructure failed for one call. Nothing is cached, so a later run tries again."""
+
+    status: ClassVar[Status] = "not_run"
+
+
+class BudgetSpentError(ModelCallError):
+    """The study's budget allows no further call."""
+
+
+class NoAnswerError(Exception):
+    """The model worked and gave nothing usable. That is a result, with its own status."""
+
+    status: ClassVar[Status]
+
+
+class ContextOverflowError(NoAnswerError):
+    status = "context_overflow"
+
+
+class TokenLimitError(NoAnswerError):
+    status = "token_limit"
+
+
+class UnparseableError(NoAnswerError):
+    status = "unparseable"
+
+
+class SilenceError(NoAnswerError):
+    """The server works, and this call ran out of time or got no word."""
+
+    status = "error"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from rca_pipeline.core.files import write_atomically
-from rca_pipeline.llm.errors import ModelUnusableError
+from rca_pipeline.llm.backend import ModelUnusableError
 
 Entry = TypeVar("Entry", bound=BaseModel)
 _SEAL_LENGTH = len('{"checksum":"",') + 32

@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 import tenacity
 
-from rca_pipeline.llm.errors import ModelCallError, ModelSetupError
+from rca_pipeline.llm.backend import ModelCallError, ModelSetupError
 from rca_pipeline.study.models import ModelSpec
 
 FIRST_PAUSE_SECONDS = 0.5

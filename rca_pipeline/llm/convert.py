@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import deserialize
 
-from rca_pipeline.llm.errors import ModelSetupError
+from rca_pipeline.llm.backend import ModelSetupError
 
 Weights = NDArray[np.float32]
 _PRE_TOKENIZERS = {

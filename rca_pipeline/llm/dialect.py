@@ -17,15 +17,16 @@ from rca_pipeline.llm.backend import (
     STUDY_CONTEXT,
     Chat,
     Completion,
+    ModelSetupError,
     Request,
     Schema,
+    SilenceError,
     most_tokens,
     split_call,
     split_reasoning,
     template_switches,
 )
 from rca_pipeline.llm.connections import Connections, RefusedError
-from rca_pipeline.llm.errors import ModelSetupError, SilenceError
 from rca_pipeline.study.models import ModelSpec
 
 Body = dict[str, Any]

@@ -25,8 +25,8 @@ import psutil
 from numpy.typing import NDArray
 
 from rca_pipeline.core.messages import console
-from rca_pipeline.llm.errors import ModelCallError
-from rca_pipeline.llm.in_flight import stop_if_abandoned
+from rca_pipeline.llm.backend import ModelCallError
+from rca_pipeline.llm.models import stop_if_abandoned
 from rca_pipeline.llm.vocabulary import unloadable
 from rca_pipeline.study.models import ModelSpec
 

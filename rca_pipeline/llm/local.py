@@ -22,6 +22,8 @@ from rca_pipeline.llm.backend import (
     Chat,
     Completion,
     Description,
+    ModelCallError,
+    ModelSetupError,
     Request,
     Schema,
     split_call,
@@ -29,7 +31,6 @@ from rca_pipeline.llm.backend import (
 )
 from rca_pipeline.llm.bounds import closing_tokens
 from rca_pipeline.llm.engine import Engine, Logits, Sequence
-from rca_pipeline.llm.errors import ModelCallError, ModelSetupError
 from rca_pipeline.llm.vocabulary import Vocabulary
 from rca_pipeline.llm.weights import find_weights, weights_digest
 from rca_pipeline.store.store import waiting_for

@@ -1,22 +1,22 @@
-"""A model: a backend behind the call cache, started only when a call is not found there."""
+"""Opening a study's models behind the call cache, and keeping several requests in flight."""
 
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from rca_pipeline.core.domain import Usage
 from rca_pipeline.core.files import digest, stamps
-from rca_pipeline.core.messages import console
+from rca_pipeline.core.messages import console, track
 from rca_pipeline.core.text import printable
-from rca_pipeline.llm.backend import Backend, Completion, Description, Request
+from rca_pipeline.llm.backend import Backend, BudgetSpentError, Completion, Description, Request
 from rca_pipeline.llm.cache import Cache
-from rca_pipeline.llm.errors import BudgetSpentError
-from rca_pipeline.llm.in_flight import stop_if_abandoned
 from rca_pipeline.study.models import ModelSettings, ModelSpec, shards_of
 
 STUDY_MAX_TOKENS = 2048
@@ -25,6 +25,11 @@ _NO_BEARING_ON_ANSWERS = {
     *("threads", "gpu_layers", "flash_attention", "device", "gguf", "url"),
     *("in_flight", "api_key_env", "retries"),
 }
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
 
 
 class Model:
@@ -150,3 +155,24 @@ def _backend(spec: ModelSpec, home: Path) -> Backend:
     from rca_pipeline.llm.local import LocalBackend
 
     return LocalBackend(spec)
+
+
+def map_in_flight(
+    work: Callable[[Item], Result], items: Sequence[Item], in_flight: int, label: str
+) -> list[Result]:
+    """Results in order, under a progress bar. An exception ends the rest at their next call."""
+    if in_flight == 1:
+        return [work(item) for item in track(items, label)]
+    over = threading.Event()
+    pool = ThreadPoolExecutor(in_flight, initializer=lambda: setattr(_worker, "over", over))
+    try:
+        return list(track(pool.map(work, items), label, len(items)))
+    finally:
+        over.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """Raise in a thread whose result no one waits for, as after Ctrl-C."""
+    if hasattr(_worker, "over") and _worker.over.is_set():
+        raise CancelledError

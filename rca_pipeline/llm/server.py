@@ -18,7 +18,11 @@ from rca_pipeline.llm.backend import (
     Chat,
     Completion,
     Description,
+    ModelCallError,
+    ModelSetupError,
+    ModelUnusableError,
     Request,
+    SilenceError,
     most_tokens,
 )
 from rca_pipeline.llm.cache import Cache
@@ -32,12 +36,6 @@ from rca_pipeline.llm.dialect import (
     has_form,
     read_reply,
     sent,
-)
-from rca_pipeline.llm.errors import (
-    ModelCallError,
-    ModelSetupError,
-    ModelUnusableError,
-    SilenceError,
 )
 from rca_pipeline.study.models import ModelSpec
 

@@ -14,14 +14,17 @@ from pydantic import BaseModel, ValidationError, create_model, model_validator
 
 from rca_pipeline.core.domain import Message, Usage
 from rca_pipeline.core.files import digest
-from rca_pipeline.llm.backend import Completion, Request, Schema, as_chat
-from rca_pipeline.llm.bounds import bounded, token_limit
-from rca_pipeline.llm.errors import (
+from rca_pipeline.llm.backend import (
+    Completion,
     ContextOverflowError,
     ModelSetupError,
+    Request,
+    Schema,
     TokenLimitError,
     UnparseableError,
+    as_chat,
 )
+from rca_pipeline.llm.bounds import bounded, token_limit
 from rca_pipeline.llm.models import Model
 from rca_pipeline.study.models import Thinking
 

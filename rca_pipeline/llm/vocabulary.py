@@ -17,8 +17,15 @@ from llguidance import LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 
 from rca_pipeline.core.domain import Message, ToolCall
-from rca_pipeline.llm.backend import Chat, Schema, as_chat, split_call, style_of, template_switches
-from rca_pipeline.llm.errors import ModelSetupError
+from rca_pipeline.llm.backend import (
+    Chat,
+    ModelSetupError,
+    Schema,
+    as_chat,
+    split_call,
+    style_of,
+    template_switches,
+)
 from rca_pipeline.study.models import Thinking
 
 _LONGEST_TOKEN = 1024

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from rca_pipeline.core.files import digest, file_digest, replacing, stamps
 from rca_pipeline.core.messages import console
 from rca_pipeline.core.text import slug
+from rca_pipeline.llm.backend import ModelSetupError, ModelUnusableError
 from rca_pipeline.llm.cache import Cache
-from rca_pipeline.llm.errors import ModelSetupError, ModelUnusableError
 from rca_pipeline.store.store import waiting_for
 from rca_pipeline.study.models import SHARD, ModelSpec, shards_of
 

@@ -1,18 +1,39 @@
-"""The benchmark's files: the rows of `query.csv`, and predictions in its JSON-like text."""
+"""What the benchmark fixes: its seven tasks, its oracle's metrics, the rows of `query.csv`, and
+predictions in its JSON-like text.
+"""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 from rca_pipeline.core.domain import Element, Hypothesis, Task
+from rca_pipeline.core.files import shipped
 from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.core.typed_files import Row, read_table
-from rca_pipeline.openrca.tasks import FIELDS, TASKS, read_time, task_named, write_time
+
+ELEMENTS: tuple[Element, ...] = ("time", "component", "reason")
+TASKS: dict[str, tuple[Element, ...]] = {
+    "task_1": ("time",),
+    "task_2": ("reason",),
+    "task_3": ("component",),
+    "task_4": ("time", "reason"),
+    "task_5": ("time", "component"),
+    "task_6": ("component", "reason"),
+    "task_7": ("time", "component", "reason"),
+}
+LEVELS = ("easy", "middle", "hard")
+"""Of a task that asks for one, two or three elements."""
+FIELDS: dict[Element, str] = {"time": "time", "component": "location", "reason": "fault_type"}
+"""Where a Hypothesis, and a Truth, keeps each element."""
+
+TOLERANCE_SECONDS = 60
+TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
+USUAL_METRIC_COUNT = 12
 
 COLUMNS = ("task_index", "instruction", "scoring_points")
 
@@ -33,6 +54,31 @@ KEYS: dict[Element, str] = {
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _INNERMOST_OBJECT = re.compile(rf'\{{(?:{_STRING}|[^{{}}"])*+\}}')
 _PAIR = re.compile(rf"({_STRING})\s*:\s*({_STRING})?")
+
+
+def task_named(name: str, failures: int, instruction: str = "") -> Task:
+    return Task("openrca", TASKS[name], failures, name, instruction)
+
+
+def write_time(time: datetime, zone: tzinfo) -> str:
+    return time.astimezone(zone).strftime(TIME_FORMAT)
+
+
+def read_time(text: str, zone: tzinfo) -> datetime | None:
+    try:
+        return datetime.strptime(text, TIME_FORMAT).replace(tzinfo=zone)
+    except ValueError:
+        return None
+
+
+def published_metrics(system: str) -> tuple[str, ...]:
+    """The ends of the names of the oracle's metrics; none if the system is not the benchmark's."""
+    return tuple(shipped("openrca/oracle_metrics.yaml").get(system, ()))
+
+
+def metric_count(system: str) -> int:
+    """How many metrics both sampling baselines aim for. It does not depend on any label."""
+    return len(published_metrics(system)) or USUAL_METRIC_COUNT
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The metrics that reveal the faults, for the oracle: the one use of labels before scoring."""
 
-from rca_pipeline.openrca.tasks import metric_count, published_metrics
+from rca_pipeline.openrca.formats import metric_count, published_metrics
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.partition import Draft

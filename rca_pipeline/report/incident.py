@@ -12,8 +12,7 @@ import networkx as nx
 from markupsafe import Markup, escape
 
 from rca_pipeline.alerts.windows import Window
-from rca_pipeline.annotation.quotes import span_of
-from rca_pipeline.annotation.transcript import WITHHELD, ranked, spoken
+from rca_pipeline.annotation.transcript import WITHHELD, ranked, span_of, spoken
 from rca_pipeline.core.domain import Alert, Attempt, Case, Hypothesis, Message
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report import diagram

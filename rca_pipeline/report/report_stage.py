@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rca_pipeline.annotation.rules.rule import RULES
+from rca_pipeline.annotation.auditor import RULES
 from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.scoring.score import SCORERS

@@ -1,22 +1,32 @@
-"""The report's folder and its front page. A reader never meets half a page or a dead link."""
+"""The report's folder, its front page and the pages below. A reader never meets half a page."""
 
+import shlex
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from rca_pipeline.annotation.rules.rule import known_failures
-from rca_pipeline.core.messages import UserError
-from rca_pipeline.report.details import DetailPages
+from markupsafe import Markup
+
+from rca_pipeline.annotation.auditor import known_failures
+from rca_pipeline.annotation.findings import FAILURES
+from rca_pipeline.core.domain import Attempt, Case
+from rca_pipeline.core.files import digest
+from rca_pipeline.core.messages import UserError, track
 from rca_pipeline.report.exports import Part, as_csv, as_latex, as_text, raw_csv
-from rca_pipeline.report.questions import accuracy, benchmark, effects, failures, listings
+from rca_pipeline.report.incident import Review, Within, attempt_section, incident_page
+from rca_pipeline.report.questions import accuracy, effects, failures, listings
 from rca_pipeline.report.rendering import render
 from rca_pipeline.report.results import Results, ingested, select
-from rca_pipeline.report.sheets import Answer
-from rca_pipeline.store.snapshot import Row, Snapshot
-from rca_pipeline.store.tables import SMALL_GROUP
+from rca_pipeline.report.sheets import Answer, where
+from rca_pipeline.report.wording import arm_name, failure_name
+from rca_pipeline.store.snapshot import Row, Snapshot, read_attempts
+from rca_pipeline.store.tables import NO_MODEL, POOLED, SCORES, SMALL_GROUP, THE_SIXTEEN
+from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
 
 _QUESTIONS = {
@@ -28,10 +38,158 @@ _QUESTIONS = {
     "paper": ("Paper", "Do the paper's findings hold here?", listings.paper),
 }
 _EVIDENCE = {
-    "openrca": ("OpenRCA", "The benchmark's breakdowns", benchmark.answer),
+    "openrca": ("OpenRCA", "The benchmark's breakdowns", listings.benchmark),
     "annotators": ("Annotators", "Can the findings be trusted?", failures.trust),
     "incidents": ("Incidents", "Incidents", listings.incidents),
 }
+
+
+class _Example(NamedTuple):
+    arm: Arm
+    link: str
+    score: float | None
+    finding: Row
+
+
+def examples_link(
+    results: Results, annotator: str, failure: str, model: str = POOLED, workflow: str = POOLED
+) -> str:
+    """To the attempts behind one row of the table `rq3`, which must have found some."""
+    page = results.page("examples", f"{annotator}\n{failure}")
+    return f"{page}#{_group_id(model, workflow)}"
+
+
+class DetailPages:
+    """Transcripts are stored by arm and shown by incident. So that only one arm's are in memory,
+    each attempt's section waits in its incident's file under `spool`."""
+
+    def __init__(self, results: Results, spool: Path) -> None:
+        self._results, self._spool = results, spool
+        self._findings = _by_attempt(results.rows("findings"))
+        self._assessments = _by_attempt(results.rows("assessments"))
+        self._examples: dict[tuple[str, str], list[_Example]] = defaultdict(list)
+        self._blamed: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        results = self._results
+        for arm in track(results.arms, f"Transcripts of {results.dataset}"):
+            yield results.page("arms", arm.key), self._arm_page(arm)
+        shares = results.rows("rq3")
+        for annotator, failure in self._examples:
+            page = examples_link(results, annotator, failure).partition("#")[0]
+            rows = where(shares, annotator=annotator, failure=failure)
+            yield page, self._examples_page(annotator, failure, rows)
+        paths = ["", *(results.page("incidents", name) for name in results.cases), ""]
+        listing = f"index.html#{results.dataset}.incidents-rows"
+        for at, case in enumerate(results.cases.values(), start=1):
+            links = {"Report": "index.html", "All incidents": listing}
+            links |= {"Earlier": paths[at - 1], "Later": paths[at + 1]}
+            yield paths[at], self._incident_page(case, links)
+
+    def _arm_page(self, arm: Arm) -> str:
+        results, own = self._results, self._results.snapshot.only(self._results.dataset, arm.key)
+        scores: dict[str, dict[str, float]] = defaultdict(dict)
+        for row in own.rows(SCORES, ["incident", "metric", "value"]):
+            scores[row["incident"]][row["metric"]] = row["value"]
+        attempts = {attempt.incident: attempt for attempt in read_attempts(own)}
+        lines = []
+        for name in filter(attempts.__contains__, results.cases):
+            found = self._assessments[arm.key, name], self._findings[arm.key, name]
+            review = Review(scores[name], *found, results.near_chance)
+            self._set_aside(arm, attempts[name], review)
+            lines.append((attempts[name], review))
+        annotators = {row["annotator"] for _, review in lines for row in review.assessments}
+        return render(
+            "arm.html.j2",
+            results=results,
+            arm=arm,
+            lines=lines,
+            replicates=next(
+                row["arms"] for row in results.tried.values() if arm.key in row["arms"]
+            ),
+            warnings=[text for name, text in results.near_chance.items() if name in annotators],
+        )
+
+    def _set_aside(self, arm: Arm, attempt: Attempt, review: Review) -> None:
+        results, name = self._results, attempt.incident
+        truths = results.truths.get(name, ())
+        section = attempt_section(results.cases[name], truths, arm, attempt, review)
+        with self._spooled(name).open("a", encoding="utf-8") as file:
+            file.write(section)
+        self._blamed[name].update(cause.location for cause in attempt.hypotheses[:1])
+        firsts: dict[tuple[str, str], _Example] = {}
+        for number, finding in enumerate(review.findings, start=1):
+            link = f"{results.page('incidents', name)}#arm-{arm.key}-{number}"
+            example = _Example(arm, link, review.scores.get(results.headline), finding)
+            code = finding["code"]
+            for failure in (
+                (code, FAILURES[code].category, "any") if code in THE_SIXTEEN else [code]
+            ):
+                firsts.setdefault((finding["annotator"], failure), example)
+        for key, example in firsts.items():
+            self._examples[key].append(example)
+
+    def _examples_page(self, annotator: str, failure: str, shares: list[Row]) -> str:
+        pools_models = any(row["model"] not in (POOLED, NO_MODEL) for row in shares)
+
+        def groups_of(arm: Arm) -> str:
+            model = arm.model or NO_MODEL
+            groups = [(model, arm.workflow), (model, POOLED), (POOLED, arm.workflow)]
+            groups += [(POOLED, POOLED)] if arm.model or not pools_models else []
+            return " ".join(_group_id(*group) for group in groups)
+
+        kind = "any reasoning" if failure == "any" else f"a {failure}"
+        is_code = failure in known_failures()
+        return render(
+            "examples.html.j2",
+            results=self._results,
+            annotator=annotator,
+            title=failure_name(failure) if is_code else f"Attempts with {kind} failure",
+            definition=FAILURES[failure].definition if failure in FAILURES else "",
+            groups={_group_id(row["model"], row["workflow"]): row for row in shares},
+            examples=self._examples[annotator, failure],
+            groups_of=groups_of,
+        )
+
+    def _incident_page(self, case: Case, links: dict[str, str]) -> str:
+        results, name = self._results, case.incident.id
+        spooled = self._spooled(name)
+        sections = Markup(spooled.read_text(encoding="utf-8") if spooled.exists() else "")
+        spooled.unlink(missing_ok=True)
+        arm, attempt = results.diagnoses.get(name, (None, None))
+        options = ["--dataset", results.dataset] if len(results.study.datasets) > 1 else []
+        first = attempt.hypotheses[0].location if attempt and attempt.hypotheses else ""
+        options += ["--location", first if first in case.candidates else "NAME"]
+        # An id that begins with a hyphen would be taken for an option.
+        words = [*options, "--", name] if name.startswith("-") else [name, *options]
+        return incident_page(
+            case,
+            attempt,
+            arm_name(arm) if arm else "",
+            [results.stray_labels[name]] if name in results.stray_labels else [],
+            within=Within(
+                results.truths.get(name, ()),
+                self._blamed[name],
+                sections,
+                links,
+                shlex.join(["rca", "label", str(results.study.file), *words]),
+            ),
+        )
+
+    def _spooled(self, incident: str) -> Path:
+        return self._spool / Path(self._results.page("incidents", incident)).name
+
+
+@cache
+def _group_id(model: str, workflow: str) -> str:
+    return f"g{digest(model, workflow)[:8]}"
+
+
+def _by_attempt(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row["arm"], row["incident"]].append(row)
+    return found
 
 
 class Section(NamedTuple):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from rca_pipeline.annotation.rules.rule import known_failures
-from rca_pipeline.annotation.taxonomy import FAILURES
+from rca_pipeline.annotation.auditor import known_failures
+from rca_pipeline.annotation.findings import FAILURES
 from rca_pipeline.study.arms import CHOICES, Arm
 
 MISSING = "\N{EN DASH}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rca_pipeline.annotation.taxonomy import FAILURES
+from rca_pipeline.annotation.findings import FAILURES
 from rca_pipeline.core.domain import NOT_RUN
 from rca_pipeline.scoring.paired import groups, pooled
 from rca_pipeline.scoring.statistics import Sample

@@ -7,8 +7,8 @@ from statistics import mode
 
 from rca_pipeline.core.domain import Case, Element, Hypothesis
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.openrca import chance
-from rca_pipeline.openrca.tasks import ELEMENTS
+from rca_pipeline.openrca import scorer
+from rca_pipeline.openrca.formats import ELEMENTS
 from rca_pipeline.scoring.score import mean_scores, score
 
 _Guess = tuple[str, str, timedelta]
@@ -22,14 +22,12 @@ class QueryScorer:
         self._cases, self._truths = cases, truths
 
     def score(self, case: Case, hypotheses: Sequence[Hypothesis]) -> dict[str, float]:
-        from rca_pipeline.openrca import scorer  # It loads scipy.
-
         return scorer.score(case.incident.task, hypotheses, self._truths[case.incident.id])
 
     def chance(self, case: Case) -> dict[str, float]:
         reasons = [kind.name for kind in case.facts.fault_types]
         truths = self._truths[case.incident.id]
-        return chance.chance(case.incident, truths, case.candidates, reasons)
+        return scorer.chance(case.incident, truths, case.candidates, reasons)
 
     def constant(self) -> dict[str, float]:
         return self._means(self._guess)

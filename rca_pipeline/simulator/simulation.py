@@ -15,8 +15,20 @@ import pyarrow.compute as pc
 
 from rca_pipeline.core.messages import track
 from rca_pipeline.simulator.scenario import SLOT, WARM_UP_SLOTS, Scenario, Vocabulary
-from rca_pipeline.simulator.system import Fault, Floats, Indexes, System, draw_fault, strain
-from rca_pipeline.simulator.traffic import DATABASE, NO_PARENT, Flags, Spans, Traffic, daily_rhythm
+from rca_pipeline.simulator.system import (
+    DATABASE,
+    NO_PARENT,
+    Fault,
+    Flags,
+    Floats,
+    Indexes,
+    Spans,
+    System,
+    Traffic,
+    daily_rhythm,
+    draw_fault,
+    strain,
+)
 from rca_pipeline.store.contract import TIME
 
 _SLOT_MINUTES = SLOT // timedelta(minutes=1)

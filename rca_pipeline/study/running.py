@@ -1,5 +1,6 @@
-"""The sections of a study file on how it is run: `watch`, `engine`, `notify`, `prices` and
-`early_stopping`."""
+"""The sections of a study file on how it is run: `watch`, `engine`, `judge`, `notify`, `prices`
+and `early_stopping`.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.core.text import slug
@@ -113,3 +121,24 @@ class EarlyStopping(Spec):
     def shuffled(self, incidents: Iterable[str]) -> list[str]:
         """A new incident finds its place without moving the others."""
         return sorted(incidents, key=partial(digest, self.seed))
+
+
+class JudgeSpec(Spec):
+    model: str
+    sample: PositiveInt = 200
+    seed: int = 0
+    blind: bool = True
+    """Whether the true fault is kept from the judge."""
+    planted: NonNegativeInt = 68
+    """How many transcripts with a planted failure it is validated on; 17 cover every code once."""
+    max_findings: PositiveInt = 8
+    """In each pass."""
+    max_tokens: PositiveInt | None = None
+    """Of the reply to each pass; the model's own limit if not given."""
+
+    @field_validator("model")
+    @classmethod
+    def _is_not_the_auditor(cls, model: str) -> str:
+        if model.casefold() == "auditor":
+            raise ValueError("its findings would pass for the auditor's. Rename the model.")
+        return model

@@ -14,7 +14,6 @@ from pydantic import (
     model_validator,
 )
 
-from rca_pipeline.annotation.judge_settings import JudgeSpec
 from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import load_plugins
 from rca_pipeline.core.text import slug
@@ -31,7 +30,14 @@ from rca_pipeline.study.reading import (
     read_yaml,
     spelt_like,
 )
-from rca_pipeline.study.running import EarlyStopping, EngineSpec, NotifySpec, Price, WatchSpec
+from rca_pipeline.study.running import (
+    EarlyStopping,
+    EngineSpec,
+    JudgeSpec,
+    NotifySpec,
+    Price,
+    WatchSpec,
+)
 
 _SECONDS_BETWEEN_LIVE_TICKS = 10
 

@@ -7,9 +7,8 @@ from concurrent.futures import CancelledError
 from rca_pipeline.core.domain import NOT_RUN, PRODUCT_VERSION, Attempt, Case
 from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import import_outside
-from rca_pipeline.llm.errors import ModelCallError, ModelUnusableError, NoAnswerError
-from rca_pipeline.llm.in_flight import map_in_flight
-from rca_pipeline.llm.models import open_model
+from rca_pipeline.llm.backend import ModelCallError, ModelUnusableError, NoAnswerError
+from rca_pipeline.llm.models import map_in_flight, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.pipeline.building import workflow_module
 from rca_pipeline.study.arms import COMMAND, Arm

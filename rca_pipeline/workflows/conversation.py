@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message, Status
-from rca_pipeline.llm.errors import ContextOverflowError, ModelCallError, NoAnswerError
+from rca_pipeline.llm.backend import ContextOverflowError, ModelCallError, NoAnswerError
 from rca_pipeline.llm.session import Answer, Session
 
 Reply = TypeVar("Reply")

@@ -12,11 +12,11 @@ from rca_pipeline.llm.backend import (
     Chat,
     Completion,
     Description,
+    NoAnswerError,
     Request,
     most_tokens,
 )
 from rca_pipeline.llm.bounds import example
-from rca_pipeline.llm.errors import NoAnswerError
 from rca_pipeline.llm.models import Model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.llm.weights import weights_at_hand

@@ -11,19 +11,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
-from rca_pipeline.annotation.annotator import Finding
 from rca_pipeline.annotation.auditor import audit
+from rca_pipeline.annotation.findings import Finding
 from rca_pipeline.annotation.transcript import WITHHELD
 from rca_pipeline.core.domain import ALTERNATIVES, RELATIONS, Alert, Attempt, Case, Edge, Hypothesis
 from rca_pipeline.core.messages import RunError, UserError
-from rca_pipeline.llm.errors import NoAnswerError
+from rca_pipeline.llm.backend import NoAnswerError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import SWITCH, workflow
 from rca_pipeline.workflows.answer import answer_shape, causes_in, one_of
-from rca_pipeline.workflows.briefing import brief
+from rca_pipeline.workflows.briefing import alert_line, brief, examples_text, render
 from rca_pipeline.workflows.conversation import Conversation, NoAlertsError, NothingWrongError
-from rca_pipeline.workflows.prompting import alert_line, examples_text, render
 from rca_pipeline.workflows.triage import workflow as triage
 from rca_pipeline.workflows.triage.evidence import Clue
 from rca_pipeline.workflows.triage.paths import routes_from

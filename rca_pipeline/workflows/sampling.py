@@ -11,15 +11,15 @@ from functools import partial
 from typing import Any
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message
-from rca_pipeline.llm.errors import ContextOverflowError
+from rca_pipeline.llm.backend import ContextOverflowError
 from rca_pipeline.llm.session import Session
-from rca_pipeline.openrca.tasks import metric_count
+from rca_pipeline.openrca.formats import metric_count
 from rca_pipeline.store.database import Database, open_database
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import workflow
 from rca_pipeline.workflows.answer import answer_room, restate
+from rca_pipeline.workflows.briefing import examples_text, largest, render
 from rca_pipeline.workflows.conversation import Conversation
-from rca_pipeline.workflows.prompting import examples_text, largest, render
 from rca_pipeline.workflows.window import window_tables
 
 LOG_LINES_A_MINUTE = 3

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message, Task, Usage
-from rca_pipeline.openrca.tasks import TOLERANCE_SECONDS
+from rca_pipeline.openrca.formats import TOLERANCE_SECONDS
 from rca_pipeline.study.catalogue import ENSEMBLE, workflow
 
 _AGREED_ON = {"component": "location", "time": "time", "reason": "fault_type"}

@@ -7,10 +7,9 @@ import pytest
 from pydantic import BaseModel
 
 from rca_pipeline.core.domain import Message
+from rca_pipeline.llm.backend import ModelCallError
 from rca_pipeline.llm.engine import Engine
-from rca_pipeline.llm.errors import ModelCallError
-from rca_pipeline.llm.in_flight import map_in_flight, stop_if_abandoned
-from rca_pipeline.llm.models import close_models, open_model
+from rca_pipeline.llm.models import close_models, map_in_flight, open_model, stop_if_abandoned
 from rca_pipeline.llm.session import Session
 from rca_pipeline.llm.vocabulary import Vocabulary
 from rca_pipeline.llm.weights import find_weights

@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.workflows.graph_tools import graph_tools
-from rca_pipeline.workflows.tool_loop import capped
+from rca_pipeline.workflows.tool_loop import capped, graph_tools
 from tests.engine.shop import shop_case, shop_graph
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from rca_pipeline.core.messages import UserError
+from rca_pipeline.llm.backend import ModelUnusableError
 from rca_pipeline.llm.bounds import example
-from rca_pipeline.llm.errors import ModelUnusableError
 from rca_pipeline.llm.models import close_models
 from rca_pipeline.workflows.attempting import attempt_cases
 from tests.engine.shop import shop_case

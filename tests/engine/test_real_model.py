@@ -15,10 +15,9 @@ from pydantic import BaseModel, Field
 
 from rca_pipeline.core.domain import Message, Task, ToolCall
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.llm.backend import STYLES, Request, split_reasoning
+from rca_pipeline.llm.backend import STYLES, ModelCallError, Request, split_reasoning
 from rca_pipeline.llm.bounds import bounded
 from rca_pipeline.llm.engine import BLOCK, Engine, gpu_layers, likely_sequel
-from rca_pipeline.llm.errors import ModelCallError
 from rca_pipeline.llm.local import Decoder
 from rca_pipeline.llm.models import close_models, open_model
 from rca_pipeline.llm.session import Session
@@ -28,9 +27,8 @@ from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.workflows.answer import restate
 from rca_pipeline.workflows.conversation import Conversation
-from rca_pipeline.workflows.graph_tools import graph_tools
 from rca_pipeline.workflows.paper import plan_and_execute, react
-from rca_pipeline.workflows.tool_loop import as_native, use_tools
+from rca_pipeline.workflows.tool_loop import as_native, graph_tools, use_tools
 from tests.engine.shop import shop_case
 from tests.support.needs import SMALL_MODEL, program
 from tests.support.service import eventually, free_port

@@ -7,7 +7,7 @@ import pytest
 from rca_pipeline.core.domain import Message
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm import connections
-from rca_pipeline.llm.errors import ModelCallError, ModelUnusableError, SilenceError
+from rca_pipeline.llm.backend import ModelCallError, ModelUnusableError, SilenceError
 from rca_pipeline.llm.models import close_models, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm

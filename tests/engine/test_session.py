@@ -12,17 +12,20 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from rca_pipeline.core.domain import Message, ToolCall
-from rca_pipeline.llm.backend import Completion, as_chat, split_call, split_reasoning
-from rca_pipeline.llm.bounds import bounded, token_limit
-from rca_pipeline.llm.cache import Cache
-from rca_pipeline.llm.errors import (
+from rca_pipeline.llm.backend import (
     BudgetSpentError,
+    Completion,
     ContextOverflowError,
     ModelCallError,
     ModelUnusableError,
     TokenLimitError,
     UnparseableError,
+    as_chat,
+    split_call,
+    split_reasoning,
 )
+from rca_pipeline.llm.bounds import bounded, token_limit
+from rca_pipeline.llm.cache import Cache
 from rca_pipeline.llm.models import metered, model_identity
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.models import ModelSpec

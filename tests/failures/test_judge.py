@@ -7,13 +7,12 @@ from scipy.stats import fisher_exact
 from sklearn.metrics import cohen_kappa_score, precision_score, recall_score
 
 from rca_pipeline.annotation.annotating import stratified_sample
+from rca_pipeline.annotation.findings import CODES, FAILURES
 from rca_pipeline.annotation.judge import Judge
-from rca_pipeline.annotation.judge_settings import JudgeSpec
-from rca_pipeline.annotation.quotes import find_quote
-from rca_pipeline.annotation.taxonomy import CODES, FAILURES
-from rca_pipeline.annotation.transcript import full_text
+from rca_pipeline.annotation.transcript import find_quote, full_text
 from rca_pipeline.annotation.validation.agreement import Agreement, agreement_by_code
 from rca_pipeline.annotation.validation.planting import planted_transcripts
+from rca_pipeline.study.running import JudgeSpec
 from tests.support.scripted import ScriptedModel
 
 CLEAN = next(one for one in planted_transcripts(4) if one.code is None)

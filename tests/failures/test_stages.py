@@ -4,7 +4,7 @@ import json
 import pytest
 
 from rca_pipeline.annotation import judge_stage as judge
-from rca_pipeline.annotation.validation.people import read_sheet
+from rca_pipeline.annotation.validation.agreement import read_sheet
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.pipeline.stage import all_stages
 from tests.support.cli import rca

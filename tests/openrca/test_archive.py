@@ -8,10 +8,15 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.openrca.formats import read_prediction, read_queries, scoring_points
+from rca_pipeline.openrca.formats import (
+    read_prediction,
+    read_queries,
+    read_time,
+    scoring_points,
+    task_named,
+)
 from rca_pipeline.openrca.instruction import read_scope
 from rca_pipeline.openrca.scorer import score
-from rca_pipeline.openrca.tasks import read_time, task_named
 from tests.support.cli import rca
 
 

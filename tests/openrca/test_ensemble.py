@@ -10,7 +10,7 @@ from rca_pipeline.core.domain import (
     Task,
     Usage,
 )
-from rca_pipeline.openrca.tasks import task_named
+from rca_pipeline.openrca.formats import task_named
 from rca_pipeline.workflows.voting import vote
 
 START = datetime(2024, 3, 5, 9, tzinfo=UTC)

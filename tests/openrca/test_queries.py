@@ -11,9 +11,14 @@ from rca_pipeline.core.domain import WHOLE_DATASET, Incident, SystemFacts
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.openrca import posing
-from rca_pipeline.openrca.instruction import QueryTerms, UnreadableError, read_scope
+from rca_pipeline.openrca.instruction import (
+    QueryTerms,
+    TaskSpecification,
+    UnreadableError,
+    read_scope,
+    synthesise,
+)
 from rca_pipeline.openrca.posing import pose_queries
-from rca_pipeline.openrca.synthesis import TaskSpecification, synthesise
 from tests.support.scripted import ScriptedModel
 
 FACTS = SystemFacts(name="Shop", timezone="Asia/Kathmandu")

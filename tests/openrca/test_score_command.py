@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.openrca.score_files import score_files, summarise
+from rca_pipeline.openrca.files import score_files, summarise
 from tests.support.cli import rca
 
 COMPONENTS = ("cart", "mail", "bank")

@@ -10,11 +10,16 @@ from hypothesis import strategies as st
 
 from rca_pipeline.core.domain import Hypothesis
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.openrca.chance import chance
-from rca_pipeline.openrca.formats import is_in_official_form, read_prediction, write_prediction
-from rca_pipeline.openrca.scorer import score
-from rca_pipeline.openrca.synthesis import window_incident
-from rca_pipeline.openrca.tasks import ELEMENTS, TASKS, task_named
+from rca_pipeline.openrca.formats import (
+    ELEMENTS,
+    TASKS,
+    is_in_official_form,
+    read_prediction,
+    task_named,
+    write_prediction,
+)
+from rca_pipeline.openrca.instruction import window_incident
+from rca_pipeline.openrca.scorer import chance, score
 
 START = datetime(2024, 3, 5, 9, tzinfo=UTC)
 faults = st.tuples(st.sampled_from("abc"), st.sampled_from("xy"), st.integers(0, 300))

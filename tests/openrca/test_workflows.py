@@ -7,8 +7,8 @@ import pytest
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.session import Session
+from rca_pipeline.openrca.formats import task_named
 from rca_pipeline.openrca.oracle_metrics_stage import oracle_metrics
-from rca_pipeline.openrca.tasks import task_named
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.database import open_database
 from rca_pipeline.store.snapshot import Snapshot

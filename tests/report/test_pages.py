@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rca_pipeline.annotation.quotes import span_of
+from rca_pipeline.annotation.transcript import span_of
 from rca_pipeline.core.domain import RELATIONS, Edge, KnowledgeGraph, Message, Node, ToolCall
 from rca_pipeline.core.text import printable
 from rca_pipeline.core.truth import Truth

@@ -15,7 +15,7 @@ from rca_pipeline.scoring.early_stopping import drops
 from rca_pipeline.scoring.rounds import run_in_rounds
 from rca_pipeline.store.snapshot import Snapshot
 from rca_pipeline.study.study import load_study
-from rca_pipeline_assets.cli.dry_run import print_estimate
+from rca_pipeline_assets.cli.study_run import print_estimate
 from tests.support import small_study
 from tests.support.recordings import cause, record, write_runs, write_shop
 from tests.support.results import DATASETS, MODELS

@@ -9,8 +9,8 @@ from rca_pipeline.alerts.onset import find_episodes
 from rca_pipeline.alerts.windows import LearningTime, Window
 from rca_pipeline.core.domain import HISTORY, Case, Incident, SystemFacts
 from rca_pipeline.graph.derive import derive_graph
-from rca_pipeline.simulator.layouts import layout_named
 from rca_pipeline.simulator.simulation import Simulation
+from rca_pipeline.simulator.write import layout_named
 from rca_pipeline.store.database import open_database
 from rca_pipeline.workflows.triage.workflow import ranked_or_declined
 

@@ -6,8 +6,7 @@ import pytest
 from rca_pipeline.annotation.auditor import audit
 from rca_pipeline.annotation.transcript import full_text
 from rca_pipeline.core.domain import Edge, Task
-from rca_pipeline.llm.backend import Completion
-from rca_pipeline.llm.errors import ModelCallError
+from rca_pipeline.llm.backend import Completion, ModelCallError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.workflows.grounded import CONTRADICTED, REMEDIES, explain, run

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from rca_pipeline.annotation.auditor import rule
 from rca_pipeline.annotation.rules.evidence import Breach, Dossier, is_error, line_of, meaning_of
 from rca_pipeline.annotation.rules.prose import SAYS
-from rca_pipeline.annotation.rules.rule import rule
 from rca_pipeline.core.domain import RELATIONS, Alert, Edge
 from rca_pipeline.meaning import about_another
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rca_pipeline.annotation.auditor import rule
 from rca_pipeline.annotation.rules.evidence import Breach, Dossier, arguments_of
 from rca_pipeline.annotation.rules.prose import SAYS, facts_in, split_sentences
-from rca_pipeline.annotation.rules.rule import rule
 from rca_pipeline.annotation.rules.statements import falls_read_as_load, is_inverted
 from rca_pipeline.annotation.transcript import call_text
 from rca_pipeline.core.domain import ALTERNATIVES, Edge

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from rca_pipeline.annotation.auditor import rule
 from rca_pipeline.annotation.rules import evidence
 from rca_pipeline.annotation.rules.evidence import (
     Breach,
@@ -13,7 +14,6 @@ from rca_pipeline.annotation.rules.evidence import (
     measures,
 )
 from rca_pipeline.annotation.rules.prose import SAYS, Citation, Sentence, facts_in, resources_in
-from rca_pipeline.annotation.rules.rule import rule
 
 _LOADS = ("cpu", "memory")
 _SAMPLING_LAG = timedelta(seconds=60)

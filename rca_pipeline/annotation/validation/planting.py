@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from rca_pipeline.annotation.taxonomy import CODES
+from rca_pipeline.annotation.findings import CODES
 from rca_pipeline.annotation.transcript import hypothesis_text
 from rca_pipeline.core.domain import (
     WHOLE_DATASET,

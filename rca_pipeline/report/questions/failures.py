@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from rca_pipeline.annotation.rules.rule import known_failures
-from rca_pipeline.report.details import examples_link
+from rca_pipeline.annotation.auditor import known_failures
 from rca_pipeline.report.results import Results, select
 from rca_pipeline.report.sheets import (
     RATIO_AXIS,
@@ -23,6 +22,7 @@ from rca_pipeline.report.sheets import (
     under,
     where,
 )
+from rca_pipeline.report.site import examples_link
 from rca_pipeline.report.wording import (
     REFERENCES,
     annotator_name,

@@ -19,11 +19,10 @@ from rca_pipeline.core.domain import (
     ToolCall,
     Usage,
 )
+from rca_pipeline.workflows.briefing import alert_line, alerts_text, by_time, examples_text, render
 from rca_pipeline.workflows.conversation import NoAlertsError
-from rca_pipeline.workflows.graph_tools import graph_tools
-from rca_pipeline.workflows.prompting import alert_line, alerts_text, by_time, examples_text, render
 from rca_pipeline.workflows.rca_agent.executor import Executor, Limits, open_executor
-from rca_pipeline.workflows.tool_loop import Tool, ToolError, capped, run_call
+from rca_pipeline.workflows.tool_loop import Tool, ToolError, capped, graph_tools, run_call
 from rca_pipeline.workflows.window import window_tables
 
 _ALERT_FIELDS = (

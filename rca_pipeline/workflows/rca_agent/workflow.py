@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message
-from rca_pipeline.llm.errors import ContextOverflowError
+from rca_pipeline.llm.backend import ContextOverflowError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import workflow
 from rca_pipeline.workflows.answer import answer_room, restate
+from rca_pipeline.workflows.briefing import examples_text, render
 from rca_pipeline.workflows.conversation import Conversation
-from rca_pipeline.workflows.prompting import examples_text, render
 from rca_pipeline.workflows.rca_agent.executor import Executor, Limits, open_executor
 from rca_pipeline.workflows.tool_loop import Tool, ToolError, describe, use_tools
 from rca_pipeline.workflows.window import window_tables

@@ -189,7 +189,7 @@ def inspect(
 ) -> None:
     """Show what is understood of a folder or of running servers, and how to mend the rest."""
     from rca_pipeline.diagnosis import inspecting, request
-    from rca_pipeline.diagnosis.servers import fetched
+    from rca_pipeline.diagnosis.request import fetched
 
     overrides = {"timezone": timezone, "system": system, "topology": topology, "changes": changes}
     source = request.find_source(path.expanduser(), dataset, **overrides) if path else None

@@ -66,7 +66,7 @@ def show(
 ) -> None:
     """Print one attempt: its transcript and its hypotheses."""
     from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts
-    from rca_pipeline_assets.cli.transcript import print_attempt
+    from rca_pipeline_assets.cli.terminal import print_attempt
 
     study = open_study(study_file)
     wanted = {"dataset": dataset, "arm": arm, "incident": incident}

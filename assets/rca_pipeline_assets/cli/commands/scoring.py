@@ -102,7 +102,7 @@ def export_labels(
 ) -> None:
     """Write transcripts for people to label, beginning with those that the judge reads."""
     from rca_pipeline.annotation.annotating import read_chosen, sample_attempts
-    from rca_pipeline.annotation.validation.people import export_sample
+    from rca_pipeline.annotation.validation.agreement import export_sample
     from rca_pipeline.store.snapshot import Snapshot
 
     study = open_study(study_file)
@@ -125,8 +125,13 @@ def import_labels(
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
 ) -> None:
     """Keep people's labels, and print how far each annotator agrees with all kept so far."""
-    from rca_pipeline.annotation.validation.agreement import against_people, labelled_attempts
-    from rca_pipeline.annotation.validation.people import read_sheet, store_labels, stored_labels
+    from rca_pipeline.annotation.validation.agreement import (
+        against_people,
+        labelled_attempts,
+        read_sheet,
+        store_labels,
+        stored_labels,
+    )
     from rca_pipeline.store.snapshot import Snapshot
 
     study = open_study(study_file)
@@ -174,7 +179,7 @@ def score(
     rows: Annotated[bool, typer.Option("--rows", help="Print the score of each query.")] = False,
 ) -> None:
     """Score predictions by the benchmark's rules."""
-    from rca_pipeline.openrca.score_files import score_files, summarise
+    from rca_pipeline.openrca.files import score_files, summarise
 
     scored, warnings = score_files(predictions, queries)
     for warning in warnings:
@@ -218,7 +223,7 @@ def export(
     ] = None,
 ) -> None:
     """Write queries and predictions in the benchmark's form, in a folder for each dataset."""
-    from rca_pipeline.openrca.export import export as export_dataset
+    from rca_pipeline.openrca.files import export as export_dataset
 
     study = open_study(study_file)
     named = [study.require("dataset", dataset)] if dataset else list(study.datasets)

@@ -1,19 +1,36 @@
-"""Scoring files of predictions against the benchmark's query files, without a study."""
+"""The benchmark's own files: scoring predictions without a study, and writing a study's answers."""
 
+import csv
+import io
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
+from rca_pipeline.core.files import write_atomically
 from rca_pipeline.core.messages import UserError
+from rca_pipeline.core.text import spreadsheet_safe
 from rca_pipeline.core.typed_files import Row, read_table
-from rca_pipeline.openrca.chance import PUBLISHED_CHANCE
-from rca_pipeline.openrca.formats import Query, is_in_official_form, read_prediction, read_queries
-from rca_pipeline.openrca.scorer import score
-from rca_pipeline.openrca.tasks import ELEMENTS, LEVELS, TASKS
+from rca_pipeline.openrca.formats import (
+    COLUMNS,
+    ELEMENTS,
+    LEVELS,
+    TASKS,
+    Query,
+    is_in_official_form,
+    read_prediction,
+    read_queries,
+    scoring_points,
+    write_prediction,
+)
+from rca_pipeline.openrca.scorer import PUBLISHED_CHANCE, score
+from rca_pipeline.store.labels import read_truths
+from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts, read_incidents
+from rca_pipeline.store.tables import INCIDENTS
+from rca_pipeline.study.study import Study
 
 
 @dataclass(frozen=True)
@@ -144,3 +161,49 @@ def _doubts(file: Path, rows: Sequence[Row], queries: Sequence[Query]) -> list[s
         for doubt, found in doubts.items()
         if found
     ]
+
+
+def export(
+    study: Study, dataset: str, arms: Iterable[str], folder: Path
+) -> Iterator[tuple[Path, int, int]]:
+    """Write `query.csv`, and a file for each arm that has run, with a row for every query.
+
+    Yields each file, its rows and how many of them are filled.
+    """
+    data = Snapshot.of(study, dataset)
+    if not data.rows(INCIDENTS, ["incident"]):
+        return
+    # The ids of queries that were read from a file hold their row.
+    incidents = sorted(read_incidents(data), key=lambda query: (len(query.id), query.id))
+    zone, truths = read_facts(data).zone, read_truths(data)
+    queries = [
+        (
+            query.task.name,
+            query.task.instruction,
+            scoring_points(query.task, truths[query.id], zone),
+        )
+        for query in incidents
+    ]
+    yield _write(folder / "query.csv", COLUMNS, queries), len(queries), len(queries)
+
+    for arm in arms:
+        attempts = read_attempts(data.only(dataset, arm), transcripts=False)
+        if not attempts:
+            continue
+        answers = {attempt.incident: attempt.hypotheses for attempt in attempts}
+        rows = []
+        for row_id, incident in enumerate(incidents):
+            task = incident.task
+            prediction = write_prediction(answers.get(incident.id, ()), task.elements, zone)
+            rows.append((row_id, task.name, task.instruction, prediction))
+        columns = ("row_id", "task_index", "instruction", "prediction")
+        filled = sum(bool(row[-1]) for row in rows)
+        yield _write(folder / f"{arm}.csv", columns, rows), len(rows), filled
+
+
+def _write(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([columns, *([spreadsheet_safe(cell) for cell in row] for row in rows)])
+    write_atomically(file, text.getvalue())
+    return file
