@@ -19,7 +19,7 @@ import yaml
 from rca_pipeline.pipeline.stage import Job, Stage, all_stages
 from rca_pipeline.sources.recognition import recognise
 from rca_pipeline.store.contract import Table
-from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import DISTURBANCES, INCIDENTS
 from rca_pipeline.study.catalogue import SOURCES, WORKFLOWS
 from rca_pipeline.study.datasets import DatasetSpec

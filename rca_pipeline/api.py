@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rca_pipeline.core.domain import Attempt
-from rca_pipeline.core.messages import UserError, console
+from rca_pipeline.core.messages import UserError, console, warn
 from rca_pipeline.core.text import printable
 from rca_pipeline.pipeline.stage import Cell, chosen_cells
 from rca_pipeline.store.snapshot import Snapshot, read_attempts, write_catalog
@@ -124,8 +124,7 @@ def build_study(
     from rca_pipeline.scoring.rounds import run_in_rounds
     from rca_pipeline.sources.live.collecting import collect
 
-    for problem in collect(study, [cell.dataset for cell in cells if cell.scope == "dataset"]):
-        console.print(f"Warning: {printable(problem)}")
+    warn(*collect(study, [cell.dataset for cell in cells if cell.scope == "dataset"]))
     with explaining_a_full_disk(study.home):
         problems = run_in_rounds(study, cells, build, limit, budget=budget, force=force)
         write_catalog(study)

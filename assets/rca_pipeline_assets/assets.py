@@ -20,7 +20,7 @@ from rca_pipeline.pipeline.building import build_partition
 from rca_pipeline.pipeline.cluster import require_cluster
 from rca_pipeline.pipeline.plan import Plan, Problem, Runner, explaining_a_full_disk
 from rca_pipeline.pipeline.stage import Cell, Stage, all_cells, all_stages, stages_of, upstream
-from rca_pipeline.store.partition import Manifest
+from rca_pipeline.store.store import Manifest
 from rca_pipeline.study.study import load_study
 from rca_pipeline_assets.history import (
     ARMS,

@@ -17,7 +17,7 @@ import sqlalchemy
 import yaml
 
 from rca_pipeline.core.files import digest, replacing, write_atomically
-from rca_pipeline.core.messages import UserError, console
+from rca_pipeline.core.messages import UserError, warn
 from rca_pipeline.pipeline.stage import Cell, Grain
 from rca_pipeline.store.store import keep_private, waiting_for
 from rca_pipeline.study.study import Study
@@ -67,8 +67,8 @@ def dagster_home(study: Study) -> Path:
             write_atomically(folder / "dagster.yaml", yaml.safe_dump(_SETTINGS))
         if damaged := next((name for name in _DATABASES if not is_sound(folder / name)), None):
             if (folder / _DATABASES[-1]).exists():
-                console.print(
-                    f"Warning: {folder / damaged} is damaged, so Dagster's history starts anew. "
+                warn(
+                    f"{folder / damaged} is damaged, so Dagster's history starts anew. "
                     "No result is lost."
                 )
             _make_databases(folder)

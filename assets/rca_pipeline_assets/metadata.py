@@ -14,9 +14,8 @@ from rca_pipeline.core.text import masked
 from rca_pipeline.pipeline.plan import Plan, Standing, State
 from rca_pipeline.pipeline.stage import Cell, Stage, all_cells
 from rca_pipeline.store.checks import rules_of
-from rca_pipeline.store.partition import Manifest
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.store import Store
+from rca_pipeline.store.store import Manifest, Store
 from rca_pipeline.store.tables import ACCURACY, REJECTS, TRUTHS
 from rca_pipeline.study.study import Study
 from rca_pipeline_assets.history import statuses

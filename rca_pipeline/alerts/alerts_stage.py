@@ -5,8 +5,8 @@ from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.periods import PERIOD_TABLES, periods, telemetry
 from rca_pipeline.core.text import masked
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Row, alert_row
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import ALERTS, BASELINES, ONSETS, SUPPLIED_ALERTS
 
 

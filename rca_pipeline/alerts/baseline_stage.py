@@ -14,8 +14,8 @@ from rca_pipeline.alerts.periods import PERIOD_TABLES, periods, telemetry
 from rca_pipeline.alerts.windows import Episode, LearningTime, Window
 from rca_pipeline.core.domain import HISTORY
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Snapshot
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import BASELINES, DISTURBANCES, ONSETS
 
 

@@ -9,8 +9,8 @@ from rca_pipeline.annotation.findings import Assessment, AttemptKey
 from rca_pipeline.core.domain import Attempt, Case
 from rca_pipeline.core.files import digest
 from rca_pipeline.recorded.runs import as_prompted
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Snapshot, read_attempts
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import ASSESSMENTS, ATTEMPTS, FINDINGS
 from rca_pipeline.study.arms import Arm
 

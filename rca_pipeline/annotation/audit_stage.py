@@ -4,8 +4,8 @@ from rca_pipeline.annotation.auditor import RULES
 from rca_pipeline.annotation.findings import AttemptKey
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import read_attempts
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import ASSESSMENTS, ATTEMPTS, FINDINGS
 from rca_pipeline.study.arms import COMMAND, MCP
 

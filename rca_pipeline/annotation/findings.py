@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from rca_pipeline.core.files import shipped
+from rca_pipeline.core.text import shipped
 
 Category = Literal["general", "RCA-specific", "procedural", "format"]
 Reach = Literal["hypothesis", "transcript", "cross-cutting"]

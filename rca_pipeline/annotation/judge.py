@@ -32,8 +32,8 @@ from rca_pipeline.llm.models import Model, map_in_flight, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.store.cases import read_cases
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Snapshot, read_attempts
+from rca_pipeline.store.store import Draft
 from rca_pipeline.study.running import JudgeSpec
 from rca_pipeline.study.study import Study
 

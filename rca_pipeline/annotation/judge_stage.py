@@ -7,8 +7,8 @@ from rca_pipeline.core.files import stamps
 from rca_pipeline.llm.models import model_identity, open_model, real_calls
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES
-from rca_pipeline.store.partition import Draft, Manifest
 from rca_pipeline.store.snapshot import Row
+from rca_pipeline.store.store import Draft, Manifest
 from rca_pipeline.store.tables import ANNOTATOR_QUALITY, ASSESSMENTS, ATTEMPTS, FINDINGS, TRUTHS
 from rca_pipeline.study.running import JudgeSpec
 from rca_pipeline.study.study import Study

@@ -272,6 +272,14 @@ class SystemFacts(BaseModel):
         return ZoneInfo(self.timezone)
 
 
+class Signal(NamedTuple):
+    """The points behind a metric alert, oldest first, and the range that was normal for them."""
+
+    points: tuple[tuple[datetime, float], ...]
+    low: float
+    high: float
+
+
 class Edge(NamedTuple):
     source: str
     label: str
@@ -314,8 +322,12 @@ class KnowledgeGraph:
     def has_edge(self, edge: Edge) -> bool:
         return self.network.has_edge(edge.source, edge.target, key=edge.label)
 
+    def service_of(self, name: str) -> str:
+        """An instance's service; anything else is its own."""
+        return next(iter(self.targets(name, "instance_of")), name)
+
     def targets(self, name: str, label: str) -> list[str]:
-        """Where `label` edges lead from `name`: `targets(pod, "instance_of")` is its service."""
+        """Where `label` edges lead from `name`: `targets(host, "hosts")` are its instances."""
         if name not in self.network:
             return []
         return [target for target, labels in self.network[name].items() if label in labels]

@@ -10,9 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import yaml
 from charset_normalizer import from_bytes
 from pydantic_core import to_jsonable_python
 
@@ -24,12 +23,6 @@ CUT_SHORT = "cut short"
 
 # A few lines are too little to tell one legacy alphabet from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-
-
-@cache
-def shipped(name: str) -> Any:
-    """One of the library's own YAML files, by its path in the package. Callers share it."""
-    return yaml.load((Path(__file__).parents[1] / name).read_bytes(), yaml.CSafeLoader)
 
 
 def digest(*values: object) -> str:

@@ -10,6 +10,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from rca_pipeline.core.text import printable
+
 Item = TypeVar("Item")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -29,6 +31,11 @@ class UserError(Exception):
 
 class RunError(Exception):
     """Work that was asked for correctly and failed. The command line exits with 1."""
+
+
+def warn(*texts: str) -> None:
+    for text in texts:
+        console.print(f"Warning: {printable(text)}")
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:

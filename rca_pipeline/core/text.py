@@ -3,13 +3,21 @@
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
 
-from rca_pipeline.core.files import shipped
+import yaml
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 MASK = "[masked]"
 REPLACEMENT = rf"\1{MASK}\2"
+
+
+@cache
+def shipped(name: str) -> Any:
+    """One of the library's own YAML files, by its path in the package. Callers share it."""
+    return yaml.load((Path(__file__).parents[1] / name).read_bytes(), yaml.CSafeLoader)
 
 
 def printable(text: str) -> str:

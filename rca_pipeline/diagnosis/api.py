@@ -69,10 +69,8 @@ def diagnose(
 def _from_servers(
     source: Source, question: Question, keys: LiveKeys, save: Path | None
 ) -> Diagnosis:
-    from rca_pipeline.diagnosis.request import fetched
-
     lookback = timedelta(minutes=source.spec.lookback)
-    with fetched(source, keys, question.window, lookback, save) as got:
+    with request.fetched(source, keys, question.window, lookback, save) as got:
         lacks = [warning for receipt in got.receipts for warning in receipt.warnings()]
         try:
             found = study_incident(got.source, question)

@@ -9,7 +9,7 @@ from rca_pipeline.core.files import digest, write_atomically
 from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
-from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import COVERAGE, NOTIFICATIONS, TRUTHS
 from rca_pipeline.study.running import NotifySpec
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +12,13 @@ from rca_pipeline.alerts.baseline import Norms
 from rca_pipeline.alerts.robust.metrics import JUST_BEFORE, expected, limit, recording_of
 from rca_pipeline.alerts.timelines import read_metrics
 from rca_pipeline.alerts.windows import Episode, Window, time_of
-from rca_pipeline.core.domain import HISTORY, Alert, Attempt, Case, Hypothesis
+from rca_pipeline.core.domain import HISTORY, Alert, Attempt, Case, Hypothesis, Signal
 from rca_pipeline.core.messages import RunError, UserError, suggest
 from rca_pipeline.graph import graph_stage
 from rca_pipeline.llm.models import close_models
 from rca_pipeline.pipeline.building import build_scratch
 from rca_pipeline.pipeline.stage import Cell
-from rca_pipeline.sources import incidents_stage, telemetry_stage
-from rca_pipeline.sources import source as sources
+from rca_pipeline.sources import incidents_stage, source as sources, telemetry_stage
 from rca_pipeline.sources.ingest import ingest, reading_warnings
 from rca_pipeline.sources.live.receipts import left_out
 from rca_pipeline.sources.source import Labels, Source
@@ -41,16 +40,6 @@ _LONGEST_STEP = timedelta(minutes=10)
 _TIMES = " UNION ALL ".join(
     f"SELECT time, epoch_us(time) AS us FROM {t.name}" for t in RAW.values()
 )
-
-
-@dataclass(frozen=True)
-class Signal:
-    """The points behind a metric alert, and the range that was normal for them."""
-
-    points: tuple[tuple[datetime, float], ...]
-    low: float
-    high: float
-    """A point outside these counts towards an alert."""
 
 
 def find_signals(

@@ -9,8 +9,8 @@ from rca_pipeline.alerts.periods import PERIOD_TABLES, periods, telemetry
 from rca_pipeline.core.domain import HISTORY, WHOLE_DATASET, KnowledgeGraph
 from rca_pipeline.graph.derive import derive_graphs
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import Row, edge_rows, graph_of, graph_part, node_rows
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import EDGES, NODES, SUPPLIED_EDGES, SUPPLIED_NODES
 
 

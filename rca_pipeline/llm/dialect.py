@@ -11,8 +11,7 @@ from pydantic import BaseModel
 
 from rca_pipeline.core.domain import ToolCall
 from rca_pipeline.core.files import digest
-from rca_pipeline.core.messages import console, suggest
-from rca_pipeline.core.text import printable
+from rca_pipeline.core.messages import suggest, warn
 from rca_pipeline.llm.backend import (
     STUDY_CONTEXT,
     Chat,
@@ -194,7 +193,7 @@ class Dialect:
         return {"reasoning_effort": "none" if thinking == "off" else "medium"}
 
     def _announce(self, habit: str) -> None:
-        console.print(printable(f"Warning: {self._spec.url[0]} {habit}."))
+        warn(f"{self._spec.url[0]} {habit}.")
 
 
 def sent(body: Body, request: Request) -> dict[str, Any]:

@@ -24,7 +24,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from rca_pipeline.core.messages import console
+from rca_pipeline.core.messages import console, warn
 from rca_pipeline.llm.backend import ModelCallError
 from rca_pipeline.llm.models import stop_if_abandoned
 from rca_pipeline.llm.vocabulary import unloadable
@@ -54,8 +54,8 @@ def gpu_layers(asked: int | None) -> int:
     if llama_cpp.llama_supports_gpu_offload():
         return -1 if asked is None else asked
     if asked:
-        console.print(
-            f"Warning: gpu_layers is {asked}, but this build of llama-cpp-python finds no GPU, so "
+        warn(
+            f"gpu_layers is {asked}, but this build of llama-cpp-python finds no GPU, so "
             "the model runs on the CPU. docs/models.md says how to build it for one."
         )
     return 0

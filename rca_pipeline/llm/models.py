@@ -13,8 +13,7 @@ from typing import TypeVar
 
 from rca_pipeline.core.domain import Usage
 from rca_pipeline.core.files import digest, stamps
-from rca_pipeline.core.messages import console, track
-from rca_pipeline.core.text import printable
+from rca_pipeline.core.messages import track, warn
 from rca_pipeline.llm.backend import Backend, BudgetSpentError, Completion, Description, Request
 from rca_pipeline.llm.cache import Cache
 from rca_pipeline.study.models import ModelSettings, ModelSpec, shards_of
@@ -100,8 +99,8 @@ class Model:
         thinks_greedily = not request.temperature and request.thinking != "off"
         if thinks_greedily and not self._has_advised and _NOT_FOR_GREEDY.search(name):
             self._has_advised = True
-            console.print(
-                f"Warning: the makers of {printable(name)} advise against thinking at temperature "
+            warn(
+                f"the makers of {name} advise against thinking at temperature "
                 "0, where it repeats itself without end. Set temperature: 0.6, or thinking: off."
             )
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from rca_pipeline.core.files import digest
-from rca_pipeline.core.messages import console
+from rca_pipeline.core.messages import warn
 from rca_pipeline.core.text import printable
 from rca_pipeline.llm.backend import (
     SANITY_REQUEST,
@@ -160,7 +160,7 @@ class ServerBackend:
         said = reply.text + reply.reasoning
         if not _WORD.search(said) and (said or not reply.cut_off):
             raise ModelUnusableError(f"{complaint} Check the server's weights and chat template.")
-        console.print(f"Warning: {complaint} Going on, but check that it is the model you meant.")
+        warn(f"{complaint} Going on, but check that it is the model you meant.")
 
     def _check_thinking(self, request: Request, completion: Completion) -> None:
         """Servers ignore a switch that they do not know, and the arm would then belie its name."""
@@ -179,9 +179,9 @@ class ServerBackend:
         """Ollama names no context, and drops what exceeds it. So send it a full one."""
         url, context = self._spec.url[0], self._facts.context
         if self.describe().is_cramped:
-            console.print(
-                printable(f"Warning: {url} has a context of {context} tokens, and prompts are ")
-                + "cut to fit. If you raise it, set the model's context too, so that arms rerun."
+            warn(
+                f"{url} has a context of {context} tokens, and prompts are "
+                "cut to fit. If you raise it, set the model's context too, so that arms rerun."
             )
         if self._facts.tokenizer:
             return

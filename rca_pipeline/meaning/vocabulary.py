@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from rca_pipeline.core.domain import TERMS
-from rca_pipeline.core.files import shipped
+from rca_pipeline.core.text import shipped
 
 _WORDS = shipped("meaning/words.yaml")
 TROUBLE: str = _WORDS["trouble"]

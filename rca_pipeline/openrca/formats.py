@@ -11,8 +11,8 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 
 from rca_pipeline.core.domain import Element, Hypothesis, Task
-from rca_pipeline.core.files import shipped
 from rca_pipeline.core.messages import UserError, suggest
+from rca_pipeline.core.text import shipped
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.core.typed_files import Row, read_table
 

@@ -3,8 +3,8 @@
 from rca_pipeline.openrca.formats import metric_count, published_metrics
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import read_facts
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import METRICS, ORACLE_METRICS, SYSTEMS, TRUTHS
 
 _SHIFTS = """

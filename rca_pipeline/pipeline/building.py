@@ -20,9 +20,8 @@ from rca_pipeline.core.source_code import (
 from rca_pipeline.core.text import masked
 from rca_pipeline.pipeline.stage import Cell, Job, Stage
 from rca_pipeline.store.checks import ChecksFailedError
-from rca_pipeline.store.partition import Failure, Fingerprint, Manifest
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.store import Store
+from rca_pipeline.store.store import Failure, Fingerprint, Manifest, Store
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
 

@@ -25,8 +25,7 @@ from rca_pipeline.pipeline.stage import (
     stages_of,
     upstream,
 )
-from rca_pipeline.store.partition import Fingerprint, Manifest, Partition
-from rca_pipeline.store.store import Store
+from rca_pipeline.store.store import Fingerprint, Manifest, Partition, Store
 from rca_pipeline.study.study import Study
 
 Problem = UserError | RunError

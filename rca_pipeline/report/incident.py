@@ -13,11 +13,11 @@ from markupsafe import Markup, escape
 
 from rca_pipeline.alerts.windows import Window
 from rca_pipeline.annotation.transcript import WITHHELD, ranked, span_of, spoken
-from rca_pipeline.core.domain import Alert, Attempt, Case, Hypothesis, Message
+from rca_pipeline.core.domain import Alert, Attempt, Case, Hypothesis, Message, Signal
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.report import diagram
 from rca_pipeline.report.rendering import render, visible
-from rca_pipeline.report.sheets import Signal, signal_plot, timeline
+from rca_pipeline.report.sheets import signal_plot, timeline
 from rca_pipeline.report.wording import failure_name, listed
 from rca_pipeline.scoring.ranked import Marker, as_scored
 from rca_pipeline.store.snapshot import Row
@@ -78,7 +78,7 @@ def incident_page(
         *(entity for entity, _ in alerting.most_common(_MOST_INVOLVED)),
     ]
     # A service's alerts are mostly its instances', which join it on its card.
-    loudest = [pod for pod, _ in alerting.most_common() if _service_of(case, pod) in involved]
+    loudest = [pod for pod, _ in alerting.most_common() if case.graph.service_of(pod) in involved]
     onsets = [truth.time for truth in truths if truth.time]
     return render(
         "incident.html.j2",
@@ -131,12 +131,12 @@ def spread_of(case: Case, cause: Hypothesis) -> list[Step]:
         hops += [(alert.entity, alert.caller)] if alert.caller else []
         # A caller suffers its slow or failed calls.
         for entity in filter(None, (alert.entity, alert.caller) if alert.kind != "change" else ()):
-            alerted.setdefault(_service_of(case, entity), alert.time)
+            alerted.setdefault(case.graph.service_of(entity), alert.time)
     hops += [pair for source, _, to in cause.path for pair in ((source, to), (to, source))]
-    origin = _service_of(case, cause.location)
-    claimed = {_service_of(case, end) for hop in cause.path for end in (hop.source, hop.target)}
+    origin = case.graph.service_of(cause.location)
+    claimed = {case.graph.service_of(end) for hop in cause.path for end in (hop.source, hop.target)}
     reach: nx.DiGraph[str] = nx.DiGraph(
-        (_service_of(case, a), _service_of(case, b)) for a, b in hops
+        (case.graph.service_of(a), case.graph.service_of(b)) for a, b in hops
     )
     reach.add_node(origin)
     last_seen, steps = {origin: (cause.location, 0)}, []
@@ -155,10 +155,6 @@ def spread_in_words(cause: Hypothesis, steps: Sequence[Step]) -> str:
     waves = groupby(steps, key=lambda step: step.distance)
     reached = [listed(step.reached for step in wave) for _, wave in waves]
     return ", then ".join((cause.location, *reached)) if steps else "no spread seen"
-
-
-def _service_of(case: Case, name: str) -> str:
-    return next(iter(case.graph.targets(name, "instance_of")), name)
 
 
 class Review(NamedTuple):

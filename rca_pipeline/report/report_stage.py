@@ -7,7 +7,7 @@ from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.scoring.score import SCORERS
 from rca_pipeline.store.cases import CASE_TABLES
-from rca_pipeline.store.partition import Draft, Manifest
+from rca_pipeline.store.store import Draft, Manifest
 from rca_pipeline.store.tables import (
     ACCURACY,
     ANNOTATOR_QUALITY,

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
-from rca_pipeline.core.domain import Alert, Case
+from rca_pipeline.core.domain import Alert, Case, Signal
 from rca_pipeline.report.results import Results
 from rca_pipeline.report.wording import MISSING, arm_parts, measure, number, percent, points
 from rca_pipeline.store.snapshot import Row
@@ -93,19 +93,6 @@ def scatter(noun: str, unit: str, key: str, rows: Sequence[Row]) -> Scatter | No
     x = Axis(least / margin, most * margin, is_log=True)
     y = share_axis(max(row["high"], row["constant"]) for row in drawn)
     return Scatter(f"Accuracy against {noun}", unit, key, drawn, frontier, x, y)
-
-
-class Signal(Protocol):
-    """A series, oldest point first, and the ends of its normal range."""
-
-    @property
-    def points(self) -> Sequence[tuple[datetime, float]]: ...
-
-    @property
-    def low(self) -> float: ...
-
-    @property
-    def high(self) -> float: ...
 
 
 class SignalPlot(NamedTuple):

@@ -1,7 +1,7 @@
 """A stage for each of the four research questions. Polars is loaded only when one is built."""
 
 from rca_pipeline.pipeline.stage import Job, Stage
-from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import (
     ACCURACY,
     ALERTS,

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
 from rca_pipeline.core.domain import NOT_RUN, Usage
-from rca_pipeline.core.messages import console
+from rca_pipeline.core.messages import console, warn
 from rca_pipeline.pipeline.plan import standing
 from rca_pipeline.pipeline.stage import Cell, cells_before
 from rca_pipeline.scoring.budget import COST_COLUMNS, Budget, payer, read_budget
@@ -94,7 +94,7 @@ class _Rounds(Generic[Problem]):
         if budget := self.budget:
             console.print(f"Spent {budget.shown(budget.spent)} of {budget.shown(budget.amount)}.")
         for arm in sorted(self.uncounted):
-            console.print(f"Warning: {arm} reports no cost or priced tokens, so it is not counted.")
+            warn(f"{arm} reports no cost or priced tokens, so it is not counted.")
         return [problem for found in self.problems.values() for problem in found]
 
     def _pay_the_judge(self, usage: Usage) -> bool:

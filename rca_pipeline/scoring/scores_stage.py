@@ -13,7 +13,6 @@ from rca_pipeline.scoring.ranked import as_scored
 from rca_pipeline.scoring.score import SCORERS, outside_scores
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import (
     Row,
     read_attempts,
@@ -21,6 +20,7 @@ from rca_pipeline.store.snapshot import (
     read_incident_graphs,
     read_incidents,
 )
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import ACCURACY, ATTEMPTS, SCORES, TRUTHS
 
 

@@ -13,9 +13,8 @@ from typing import get_args
 import yaml
 
 from rca_pipeline.core.domain import FaultType, SystemFacts
-from rca_pipeline.core.files import shipped
 from rca_pipeline.core.messages import UserError, suggest
-from rca_pipeline.core.text import sql_text
+from rca_pipeline.core.text import shipped, sql_text
 from rca_pipeline.simulator.scenario import FaultKind, HostFault, Scenario, Vocabulary
 from rca_pipeline.simulator.simulation import Piece, Simulation
 from rca_pipeline.simulator.system import Fault

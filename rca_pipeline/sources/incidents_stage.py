@@ -33,8 +33,8 @@ from rca_pipeline.sources.source import Episode, Labels, ReadyMade, Source, open
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.labels import truth_row
 from rca_pipeline.store.masking import masked_telemetry
-from rca_pipeline.store.partition import Draft
 from rca_pipeline.store.snapshot import alert_row, edge_rows, incident_row, node_rows, system_row
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import (
     COVERAGE,
     DISTURBANCES,

@@ -19,7 +19,7 @@ from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Source, Unit
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import Database, add_views, open_database
-from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import RAW, REJECTS
 
 _MEMORY_LIMIT = "2GB"

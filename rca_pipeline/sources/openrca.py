@@ -5,8 +5,8 @@ from datetime import date, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 
-from rca_pipeline.core.files import shipped
 from rca_pipeline.core.messages import UserError
+from rca_pipeline.core.text import shipped
 from rca_pipeline.core.typed_files import Row, TypedTable, read_table
 from rca_pipeline.sources.bulk.layout import Layout, epoch, quoted
 from rca_pipeline.sources.bulk.reader import column_names, read_csv

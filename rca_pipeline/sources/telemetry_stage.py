@@ -4,7 +4,7 @@ from rca_pipeline.core.files import digest
 from rca_pipeline.pipeline.stage import RAW_FILES, Job, Stage
 from rca_pipeline.sources.ingest import identity, ingest
 from rca_pipeline.sources.source import open_source
-from rca_pipeline.store.partition import Draft
+from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import LOGS, METRICS, REJECTS, SPANS
 from rca_pipeline.study.catalogue import SOURCES
 

@@ -15,7 +15,7 @@ from rca_pipeline.core.messages import RunError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import open_database, read_files
-from rca_pipeline.store.partition import CheckResult, Partition
+from rca_pipeline.store.store import CheckResult, Partition
 
 _BATCH_ROWS = 5_000
 _MISSING = "the name of a missing value"

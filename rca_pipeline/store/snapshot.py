@@ -30,8 +30,7 @@ from rca_pipeline.core.files import replacing
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.store.contract import Table
 from rca_pipeline.store.database import Database, add_views, open_database
-from rca_pipeline.store.partition import Manifest
-from rca_pipeline.store.store import DamagedError, Store, keep_private
+from rca_pipeline.store.store import DamagedError, Manifest, Store, keep_private
 from rca_pipeline.store.tables import ALERTS, ATTEMPTS, EDGES, INCIDENTS, NODES, SYSTEMS, TABLES
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study

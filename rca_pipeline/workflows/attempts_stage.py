@@ -16,9 +16,8 @@ from rca_pipeline.pipeline.cluster import spread
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases, with_examples
 from rca_pipeline.store.contract import Table
-from rca_pipeline.store.partition import Draft, Manifest, Partition
 from rca_pipeline.store.snapshot import Snapshot, attempt_row, read_attempts, read_incidents
-from rca_pipeline.store.store import Store
+from rca_pipeline.store.store import Draft, Manifest, Partition, Store
 from rca_pipeline.store.tables import ATTEMPTS, INCIDENTS, ORACLE_METRICS, RAW, TRUTHS
 from rca_pipeline.study.arms import MCP, Arm
 from rca_pipeline.study.catalogue import WORKFLOWS

@@ -18,7 +18,6 @@ from rca_pipeline.meaning import read_meanings
 from rca_pipeline.store.database import open_database
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import workflow
-from rca_pipeline.workflows.triage.paths import service_of
 from rca_pipeline.workflows.triage.signs import Sign, fault_fits, series_sign, sign_of
 from rca_pipeline.workflows.triage.workflow import answer_with
 
@@ -164,7 +163,7 @@ def blame(case: Case, scored: Iterable[Scored]) -> Attempt:
     hypotheses: list[Hypothesis] = []
     for best in sorted(scored, key=lambda best: -best.score):
         entity = best.series.entity
-        location = entity if entity in open_candidates else service_of(entity, case.graph)
+        location = entity if entity in open_candidates else case.graph.service_of(entity)
         if location in open_candidates and len(hypotheses) < case.incident.task.hypotheses:
             open_candidates.remove(location)
             signs = {series_sign(best.series.meaning, "up" if best.is_up else "down"): 1.0}
@@ -314,10 +313,10 @@ def traversal(case: Case, arm: Arm, session: object = None) -> Attempt:
     moment = symptom.series.times[symptom.is_anomalous.argmax()]
     alike = [found for found in judged if found.series.metric == symptom.series.metric]
     anomalous = {
-        service_of(found.series.entity, case.graph): found
+        case.graph.service_of(found.series.entity): found
         for found in sorted(_anomalous_at(int(moment), alike), key=lambda found: found.score)
     }
-    return blame(case, _ends(case, service_of(symptom.series.entity, case.graph), anomalous))
+    return blame(case, _ends(case, case.graph.service_of(symptom.series.entity), anomalous))
 
 
 def _judge(series: Series) -> _Judged:
@@ -341,7 +340,7 @@ def _symptom(case: Case, judged: Sequence[_Judged]) -> _Judged | None:
         for found in judged
         if found.is_anomalous.any()
         and (signal or found.series.meaning.quantity in QUALITY)
-        and entity in ("", found.series.entity, service_of(found.series.entity, case.graph))
+        and entity in ("", found.series.entity, case.graph.service_of(found.series.entity))
     )
     return max(fitting, key=lambda found: found.sizes.mean(), default=None)
 

@@ -12,12 +12,12 @@ from urllib.parse import unquote
 import pytest
 
 from rca_pipeline.core.messages import RunError, UserError
-from rca_pipeline.sources.fetching import download
-from rca_pipeline.sources.fetching.catalogue import REPOSITORIES
+from rca_pipeline.core.text import shipped
+from rca_pipeline.sources import download
 from rca_pipeline_assets.cli.commands.data import fetch
 from tests.support.cli import rca
 
-STUDY = REPOSITORIES["study"]
+STUDY = download.Repository(**shipped("sources/public_data.yaml")["study"])
 RUN = "results/v4/a model:3b/run #1.txt"
 
 

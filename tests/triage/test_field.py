@@ -4,7 +4,6 @@ import pytest
 
 import rca_pipeline as rca
 from rca_pipeline.simulator.scenario import Scenario
-from rca_pipeline.workflows.triage.paths import service_of
 from tests.triage.healthy import false_alarms, healthy_cases
 
 pytestmark = pytest.mark.slow
@@ -29,7 +28,7 @@ CAUSES = {
 def test_the_first_cause_is_right_or_none_is_named(shared_data, folder, cause):
     at = "2025-03-04 10:33" if folder == "old-outage" else "2025-03-04 10:30"
     diagnosis = rca.diagnose(shared_data / "field" / folder / "telemetry", at, timezone="UTC")
-    blamed = [service_of(found.location, diagnosis.case.graph) for found in diagnosis.causes]
+    blamed = [diagnosis.case.graph.service_of(found.location) for found in diagnosis.causes]
     assert blamed[:1] == ([cause] if cause else [])
 
 

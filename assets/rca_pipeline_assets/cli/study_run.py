@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 from rca_pipeline.api import build_study
-from rca_pipeline.core.messages import UserError, console
+from rca_pipeline.core.messages import UserError, console, warn
 from rca_pipeline.core.text import masked, printable
 from rca_pipeline.llm.models import close_models, real_calls
 from rca_pipeline.pipeline.building import job_for
@@ -107,7 +107,7 @@ def warn_of_stale_scores(study: Study) -> None:
     plan = Plan(study)
     for cell in arm_cells(study):
         if any(found.published and not found.is_current for found in plan.standings(cell)):
-            console.print(f"Warning: the results of {cell} are stale; `rca run` renews them.")
+            warn(f"the results of {cell} are stale; `rca run` renews them.")
 
 
 def exit_on(problems: Sequence[Problem]) -> None:
@@ -125,7 +125,7 @@ def _mention_idle_arms(study: Study, grid: Sequence[Cell], named: Sequence[str])
         problem = f"arm '{key}' fits none of these datasets: it needs {_needs(study.arms[key])}"
         if named:
             raise UserError(problem, file=study.file, remedy="`rca status` shows the grid.")
-        console.print(f"Warning: {problem}.")
+        warn(f"{problem}.")
 
 
 def _needs(arm: Arm) -> str:

@@ -48,10 +48,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
+
+
 def print_rows(columns: Sequence[str], rows: Rows, form: Format = Format.TABLE) -> None:
-    {Format.TABLE: _print_table, Format.CSV: _print_csv, Format.JSON: _print_json}[form](
-        columns, rows
-    )
+    printers = {Format.TABLE: _print_table, Format.CSV: _print_csv, Format.JSON: _print_json}
+    printers[form](columns, rows)
 
 
 def _print_table(columns: Sequence[str], rows: Rows) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rca_pipeline import meaning
 from rca_pipeline.core.domain import Edge, KnowledgeGraph
-from rca_pipeline.core.files import shipped
+from rca_pipeline.core.text import shipped
 
 _MARKS = (string.punctuation + string.whitespace).encode()
 

@@ -23,7 +23,7 @@ from rca_pipeline.core.domain import (
     SystemFacts,
     ToolCall,
 )
-from rca_pipeline.core.files import shipped
+from rca_pipeline.core.text import shipped
 
 Edit = dict[str, Any]
 _SCRIPT: Edit = shipped("annotation/validation/script.yaml")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from rca_pipeline.core.domain import ANY_LINE, Alert, Case
 from rca_pipeline.meaning import meaning_of
-from rca_pipeline.workflows.triage.paths import Calls, service_of
+from rca_pipeline.workflows.triage.paths import Calls
 from rca_pipeline.workflows.triage.signs import Sign, meaning_in, series_sign, sign_of
 
 SAMPLING_SECONDS = 60
@@ -130,7 +130,7 @@ def _read(alert: Alert, case: Case) -> Iterator[Clue]:
     if alert.modality == "log" and alert.kind == "vanished" and _had_no_work(alert, case):
         sign = Sign.IDLE
     entity = meaning.peer if meaning.waiting and meaning.peer else alert.entity
-    clue = Clue(entity, service_of(entity, case.graph), sign, alert)
+    clue = Clue(entity, case.graph.service_of(entity), sign, alert)
     is_metric = alert.modality == "metric"
     sure = math.log(clue.sureness / math.log1p(USUAL_SIZE))
     clue.features = {
@@ -143,7 +143,7 @@ def _read(alert: Alert, case: Case) -> Iterator[Clue]:
         "brief": alert.size is not None and alert.count == 1,
     }
     if sign is Sign.SLOW_NETWORK and alert.caller:
-        caller = service_of(alert.caller, case.graph)
+        caller = case.graph.service_of(alert.caller)
         # Were it the caller's own network, its other calls would be slow too.
         slow = {a.entity for a in case.alerts if (a.kind, a.caller) == (alert.kind, alert.caller)}
         called = case.graph.targets(caller, "control_flow")
@@ -268,7 +268,7 @@ def _follow_calls(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
 
 def _follow_symptom(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
     """Trouble leads to the symptom from behind it, by way of services that have it too."""
-    symptom = service_of(case.incident.symptom, case.graph)
+    symptom = case.graph.service_of(case.incident.symptom)
     if not calls.callees(symptom):
         return
     meaning = meaning_of(case.incident.symptom_signal, case.facts)

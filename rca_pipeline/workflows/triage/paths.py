@@ -13,10 +13,6 @@ _CALLS = ("control_flow", "data_flow")
 _AGAINST = (*_CALLS, "registers_with")
 
 
-def service_of(entity: str, graph: KnowledgeGraph) -> str:
-    return next(iter(graph.targets(entity, "instance_of")), entity)
-
-
 class Calls:
     """The calls between services that the graph has, and those that it may lack."""
 
@@ -24,8 +20,8 @@ class Calls:
         graph = case.graph
         self._called: defaultdict[str, set[str]] = defaultdict(set)
         for caller, _, callee in (edge for edge in graph.edges if edge.label in _CALLS):
-            self._called[service_of(caller, graph)].add(service_of(callee, graph))
-        services = {service_of(alert.entity, graph) for alert in case.alerts}
+            self._called[graph.service_of(caller)].add(graph.service_of(callee))
+        services = {graph.service_of(alert.entity) for alert in case.alerts}
         self._unlinked = services.difference(
             self._called, *self._called.values(), graph.of_type("Host")
         )
@@ -76,11 +72,9 @@ def impact_path(cause: str, case: Case, troubled: set[str]) -> tuple[Edge, ...]:
     spread was seen. Spans alert only where trouble starts, so it may pass quiet services."""
     graph = case.graph
     felt = (troubled | {case.incident.symptom}) - {cause}
-    felt |= {service_of(entity, graph) for entity in felt}
-    routes = routes_from(cause, graph) | routes_from(
-        cause, graph, felt | {service_of(cause, graph)}
-    )
-    symptom = service_of(case.incident.symptom, graph)
+    felt |= {graph.service_of(entity) for entity in felt}
+    routes = routes_from(cause, graph) | routes_from(cause, graph, felt | {graph.service_of(cause)})
+    symptom = graph.service_of(case.incident.symptom)
     reached = [entity for entity in routes if entity in felt]
     return (
         routes[max(reached, key=lambda end: (end == symptom, len(routes[end])))] if reached else ()

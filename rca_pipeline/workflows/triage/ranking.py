@@ -12,9 +12,9 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from rca_pipeline.core.domain import Alert, Case, Edge
-from rca_pipeline.core.files import shipped
+from rca_pipeline.core.text import shipped
 from rca_pipeline.workflows.triage.evidence import MAGNITUDE, SAMPLING_SECONDS, Clue, find_clues
-from rca_pipeline.workflows.triage.paths import impact_path, service_of
+from rca_pipeline.workflows.triage.paths import impact_path
 from rca_pipeline.workflows.triage.signs import Sign, fault_fits
 
 _METRIC_LAG = timedelta(seconds=2 * SAMPLING_SECONDS)
@@ -121,7 +121,7 @@ def diverse(suspects: Sequence[Suspect], case: Case, count: int) -> list[Suspect
     """The best `count`, with one from each service before a second from any."""
     best_of_service: dict[str, Suspect] = {}
     for suspect in suspects:
-        best_of_service.setdefault(service_of(suspect.entity, case.graph), suspect)
+        best_of_service.setdefault(case.graph.service_of(suspect.entity), suspect)
     leading = [suspect for suspect in best_of_service.values() if suspect.clues]
     return [*leading, *(suspect for suspect in suspects if suspect not in leading)][:count]
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rca_pipeline.core.domain import UNKNOWN, UNLISTED_TYPE, Alert, FaultType, Meaning, SystemFacts
-from rca_pipeline.core.files import shipped
+from rca_pipeline.core.text import shipped
 from rca_pipeline.meaning import meaning_of, mechanism_called, mechanism_in, words
 
 

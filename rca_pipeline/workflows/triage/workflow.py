@@ -6,7 +6,6 @@ from dataclasses import replace
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.catalogue import SWITCH, workflow
-from rca_pipeline.workflows.triage.paths import service_of
 from rca_pipeline.workflows.triage.ranking import Suspect, diverse, weigh
 from rca_pipeline.workflows.triage.signs import Sign
 
@@ -86,8 +85,8 @@ def _reason(suspect: Suspect, case: Case) -> str:
         sentences.append(
             "Something that it calls is in as much trouble, so it may only pass that on."
         )
-    ends = (service_of(end, case.graph) for hop in suspect.path for end in (hop.target, hop.source))
-    own = (suspect.entity, service_of(suspect.entity, case.graph))
+    ends = (case.graph.service_of(end) for hop in suspect.path for end in (hop.target, hop.source))
+    own = (suspect.entity, case.graph.service_of(suspect.entity))
     if reached := [end for end in dict.fromkeys(ends) if end not in own]:
         sentences.append(f"The trouble reached {_listed(reached)}.")
     if suspect.is_type_a_guess:

@@ -5,6 +5,7 @@ import os
 import shlex
 from datetime import timedelta
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,15 +13,13 @@ import typer
 from typer import Argument, Option
 
 from rca_pipeline.core.files import write_atomically
-from rca_pipeline.core.messages import UserError, console, suggest
-from rca_pipeline.core.text import printable
-from rca_pipeline.sources.fetching.catalogue import BY_HAND, REPOSITORIES
+from rca_pipeline.core.messages import UserError, console, suggest, warn
+from rca_pipeline.core.text import printable, shipped
 from rca_pipeline_assets.cli.terminal import StudyPath, open_study, print_rows
 
 _DAY = 24 * 60
 _READ_ONLY_A_PART = 3
 _OF_THE_OUTPUT = ("form", "html", "notify")
-_ServerUrl = Annotated[str | None, Option(metavar="URL", rich_help_panel="Running servers")]
 _HOW_TO_MEND = (
     "Write each line under its key in a YAML file, and give that as --system. QUANTITY is latency,"
     " errors, traffic, saturation, availability, backlog, change or housekeeping."
@@ -37,13 +36,24 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-def _server(explanation: str, value: str = "URL") -> object:
-    return Option(help=explanation, metavar=value, rich_help_panel="Running servers")
+_server = partial(Option, metavar="URL", rich_help_panel="Running servers")
+_Path = Annotated[Path | None, Argument(help="A folder of telemetry, or a study file.")]
+_Zone = Annotated[str | None, Option(help="For times that name no zone.")]
+_Dataset = Annotated[str | None, Option(help="Which one, if PATH holds several.")]
+_System = Annotated[str | None, Option(help="A YAML file of the system's facts.")]
+_Topology = Annotated[Path | None, Option(help="A YAML file that mends the graph.")]
+_Changes = Annotated[Path | None, Option(help="A CSV of deploys and other changes.")]
+_Form = Annotated[Form, Option("--format", case_sensitive=False)]
+_Metrics = Annotated[str | None, _server(help="Metrics; also Thanos, Mimir, VictoriaMetrics.")]
+_Traces = Annotated[str | None, _server(help="Traces.")]
+_Logs = Annotated[str | None, _server(help="Logs.")]
+_Match = Annotated[str | None, _server(help="Labels to take: namespace=shop.", metavar="LABELS")]
+_Timeout = Annotated[float | None, _server(help="For each; 60 by default.", metavar="SECONDS")]
 
 
 def diagnose(
     context: typer.Context,
-    path: Annotated[Path | None, Argument(help="A folder of telemetry, or a study file.")] = None,
+    path: _Path = None,
     at: Annotated[
         str | None,
         Option(help="About when it began: '2024-03-05 14:30', '10 minutes ago' or 'now'."),
@@ -51,17 +61,17 @@ def diagnose(
     minutes: Annotated[
         int | None, Option(min=1, max=_DAY, help="How long to look from then; 5 by default.")
     ] = None,
-    timezone: Annotated[str | None, Option(help="For times that name no zone.")] = None,
-    dataset: Annotated[str | None, Option(help="Which one, if PATH holds several.")] = None,
-    system: Annotated[str | None, Option(help="A YAML file of the system's facts.")] = None,
-    topology: Annotated[Path | None, Option(help="A YAML file that mends the graph.")] = None,
+    timezone: _Zone = None,
+    dataset: _Dataset = None,
+    system: _System = None,
+    topology: _Topology = None,
     model: Annotated[
         str | None, Option(help="A hub repository, a GGUF file, or a model's name.")
     ] = None,
     url: Annotated[str | None, Option(help="An OpenAI-compatible server with the model.")] = None,
-    form: Annotated[Form, Option("--format", case_sensitive=False)] = Form.TEXT,
+    form: _Form = Form.TEXT,
     html: Annotated[Path | None, Option(dir_okay=False, help="Also write this page.")] = None,
-    changes: Annotated[Path | None, Option(help="A CSV of deploys and other changes.")] = None,
+    changes: _Changes = None,
     lookback: Annotated[
         int | None,
         Option(min=0, max=_DAY, help="Minutes before --at that the onset may lie; 30 by default."),
@@ -71,19 +81,13 @@ def diagnose(
         str | None,
         Option(metavar="VARIABLE", help="Post it to the webhook whose URL this variable holds."),
     ] = None,
-    prometheus: Annotated[
-        str | None, _server("Metrics; also Thanos, Mimir, VictoriaMetrics.")
-    ] = None,
-    jaeger: Annotated[str | None, _server("Traces.")] = None,
-    tempo: Annotated[str | None, _server("Traces.")] = None,
-    loki: Annotated[str | None, _server("Logs.")] = None,
-    match: Annotated[
-        str | None, _server("Labels to take from Prometheus and Loki: namespace=shop.", "LABELS")
-    ] = None,
-    timeout: Annotated[
-        float | None, _server("How long each server is given; 60 by default.", "SECONDS")
-    ] = None,
-    save: Annotated[Path | None, _server("Keep what they gave in this folder.", "FOLDER")] = None,
+    prometheus: _Metrics = None,
+    jaeger: _Traces = None,
+    tempo: _Traces = None,
+    loki: _Logs = None,
+    match: _Match = None,
+    timeout: _Timeout = None,
+    save: Annotated[Path | None, _server(help="Keep their answers.", metavar="FOLDER")] = None,
 ) -> None:
     """Rank the causes of one incident from files or running servers. It needs no labels."""
     from rca_pipeline.diagnosis import api, presenting
@@ -95,8 +99,7 @@ def diagnose(
     diagnosis = api.diagnose(**asked)
     for summary in diagnosis.fetched:
         console.print(printable(summary))
-    for warning in diagnosis.warnings:
-        console.print(f"Warning: {printable(warning)}")
+    warn(*diagnosis.warnings)
     if form is Form.JSON:
         print(json.dumps(presenting.as_json(diagnosis), indent=2))
     else:
@@ -130,14 +133,14 @@ def fetch(
     ] = None,
 ) -> None:
     """Download public data. An interrupted download goes on where it stopped."""
-    from rca_pipeline.sources.fetching import download
+    from rca_pipeline.sources import download
 
-    name = name.casefold()
-    if name in BY_HAND:
-        print(BY_HAND[name])
+    name, known = name.casefold(), shipped("sources/public_data.yaml")
+    if not (entry := known.get(name)):
+        raise UserError(f"unknown data '{name}'", remedy=suggest(name, known))
+    if "directions" in entry:
+        print(entry["directions"])
         return
-    if name not in REPOSITORIES:
-        raise UserError(f"unknown data '{name}'", remedy=suggest(name, [*REPOSITORIES, *BY_HAND]))
     if mirror is not None and not mirror.startswith(("http://", "https://")):
         raise UserError("is no address", place="--mirror", remedy="Begin it with https://.")
     if not (token or mirror):  # A mirror is never sent a token that was meant for GitHub.
@@ -148,7 +151,7 @@ def fetch(
     hosts = download.Hosts(token=token)
     if mirror:
         hosts = download.Hosts(mirror.rstrip("/"), mirror.rstrip("/"), token)
-    repository, folder = REPOSITORIES[name], into or Path("data", name)
+    repository, folder = download.Repository(**entry), into or Path("data", name)
     new, kept = download.fetch(repository, folder, hosts)
     summary = (
         f"{folder} holds {repository.name} at {repository.commit} ({repository.credit}): "
@@ -173,23 +176,22 @@ def init(
 
 
 def inspect(
-    path: Annotated[Path | None, Argument(help="A folder, or a study file.")] = None,
-    timezone: Annotated[str | None, Option(help="For times that name no zone.")] = None,
-    dataset: Annotated[str | None, Option(help="Which one, if PATH holds several.")] = None,
-    system: Annotated[str | None, Option(help="A YAML file of the system's facts.")] = None,
-    topology: Annotated[Path | None, Option(help="A YAML file that mends the graph.")] = None,
-    changes: Annotated[Path | None, Option(help="A CSV of deploys and other changes.")] = None,
-    form: Annotated[Form, Option("--format", case_sensitive=False)] = Form.TEXT,
-    prometheus: _ServerUrl = None,
-    jaeger: _ServerUrl = None,
-    tempo: _ServerUrl = None,
-    loki: _ServerUrl = None,
-    match: Annotated[str | None, Option(help="Labels to take: namespace=shop.")] = None,
-    timeout: Annotated[float | None, Option(help="How many seconds each server is given.")] = None,
+    path: _Path = None,
+    timezone: _Zone = None,
+    dataset: _Dataset = None,
+    system: _System = None,
+    topology: _Topology = None,
+    changes: _Changes = None,
+    form: _Form = Form.TEXT,
+    prometheus: _Metrics = None,
+    jaeger: _Traces = None,
+    tempo: _Traces = None,
+    loki: _Logs = None,
+    match: _Match = None,
+    timeout: _Timeout = None,
 ) -> None:
     """Show what is understood of a folder or of running servers, and how to mend the rest."""
     from rca_pipeline.diagnosis import inspecting, request
-    from rca_pipeline.diagnosis.request import fetched
 
     overrides = {"timezone": timezone, "system": system, "topology": topology, "changes": changes}
     source = request.find_source(path.expanduser(), dataset, **overrides) if path else None
@@ -197,14 +199,14 @@ def inspect(
     keys = request.find_servers(source, **urls, match=match, timeout_seconds=timeout)
     source = source or request.no_folder(**overrides)
     if keys.servers:
-        with fetched(source, keys, request.find_window(source, "now", 5), timedelta(), None) as got:
+        window = request.find_window(source, "now", 5)
+        with request.fetched(source, keys, window, timedelta(), None) as got:
             found = inspecting.inspect(got.source)
         lacks = [warning for receipt in got.receipts for warning in receipt.warnings()]
         warnings = [*lacks, *map(got.as_typed, found.warnings)]
     else:
         warnings = (found := inspecting.inspect(source)).warnings
-    for warning in warnings:
-        console.print(f"Warning: {printable(warning)}")
+    warn(*warnings)
     if form is Form.JSON:
         print(json.dumps(found.tables | {"warnings": warnings}, indent=2))
         return
@@ -230,6 +232,6 @@ def label(
     study = open_study(study_file)
     recorded, warning = labelling.label(study, incident, location, fault_type, dataset)
     if warning:
-        console.print(f"Warning: {printable(warning)}")
+        warn(warning)
     cause = ", ".join(filter(None, (recorded.location, recorded.type)))
     print(printable(f"Recorded {recorded.incident}: {cause}, in {label_file(study)}."))

@@ -4,10 +4,12 @@ from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
 from rca_pipeline.core.messages import UserError, console, suggest
 from rca_pipeline.core.text import printable, slug
-from rca_pipeline_assets.cli.terminal import Format, StudyPath, open_study, print_rows
+from rca_pipeline_assets.cli import terminal
+from rca_pipeline_assets.cli.terminal import Format, FormatOption, StudyPath, open_study, print_rows
 
 if TYPE_CHECKING:
     from rca_pipeline.study.study import Study
@@ -22,8 +24,8 @@ def register(app: typer.Typer) -> None:
 
 def sql(
     study_file: StudyPath,
-    query: Annotated[str, typer.Argument(help="DuckDB SQL. SHOW TABLES lists the views.")],
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    query: Annotated[str, Argument(help="DuckDB SQL. SHOW TABLES lists the views.")],
+    form: FormatOption = Format.TABLE,
 ) -> None:
     """Query the store."""
     from rca_pipeline.store.snapshot import Snapshot
@@ -54,19 +56,18 @@ def show(
     study_file: StudyPath,
     names: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             metavar="[DATASET] [ARM] [INCIDENT]",
             help="In any order. What is left out is the first that has an attempt.",
         ),
     ] = None,
-    dataset: Annotated[str, typer.Option(help="The dataset.")] = "",
-    arm: Annotated[str, typer.Option(help="The arm, as `rca status` names it.")] = "",
-    incident: Annotated[str, typer.Option(help="The incident's id.")] = "",
-    prompt: Annotated[bool, typer.Option(help="Include the system prompt.")] = True,
+    dataset: Annotated[str, Option(help="The dataset.")] = "",
+    arm: Annotated[str, Option(help="The arm, as `rca status` names it.")] = "",
+    incident: Annotated[str, Option(help="The incident's id.")] = "",
+    prompt: Annotated[bool, Option(help="Include the system prompt.")] = True,
 ) -> None:
     """Print one attempt: its transcript and its hypotheses."""
     from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts
-    from rca_pipeline_assets.cli.terminal import print_attempt
 
     study = open_study(study_file)
     wanted = {"dataset": dataset, "arm": arm, "incident": incident}
@@ -74,7 +75,7 @@ def show(
     snapshot = Snapshot.of(study, dataset, arm)
     attempt = next(made for made in read_attempts(snapshot) if made.incident == incident)
     title = f"{dataset} / {arm} / {incident}"
-    print_attempt(title, attempt, read_facts(snapshot).zone, system_prompt=prompt)
+    terminal.print_attempt(title, attempt, read_facts(snapshot).zone, system_prompt=prompt)
 
 
 def _find(study: "Study", wanted: dict[str, str], names: list[str]) -> tuple[str, str, str]:
@@ -121,11 +122,9 @@ def report(study_file: StudyPath) -> None:
 
 def mcp(
     study_file: StudyPath,
-    name: Annotated[str, typer.Option(help="The agent's name on the leaderboard.")] = "agent",
-    dataset: Annotated[
-        list[str] | None, typer.Option(help="Only this dataset. Repeatable.")
-    ] = None,
-    max_steps: Annotated[int, typer.Option(min=1, help="Tool calls for each incident.")] = 50,
+    name: Annotated[str, Option(help="The agent's name on the leaderboard.")] = "agent",
+    dataset: Annotated[list[str] | None, Option(help="Only this dataset. Repeatable.")] = None,
+    max_steps: Annotated[int, Option(min=1, help="Tool calls for each incident.")] = 50,
 ) -> None:
     """Serve the incidents to an agent over MCP, on standard input and output.
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import printable
 from rca_pipeline.simulator.scenario import Scenario
-from rca_pipeline_assets.cli.terminal import Format, StudyPath, open_study, print_rows
+from rca_pipeline_assets.cli.terminal import Format, FormatOption, StudyPath, open_study, print_rows
 from rca_pipeline_assets.demo import DEFAULT_HOME, prepare_demo
 
 Names = list[str] | None
@@ -36,26 +37,24 @@ def register(app: typer.Typer) -> None:
 
 def run(
     study_file: StudyPath,
-    dataset: Annotated[
-        Names, typer.Option(help="Only this dataset: a backfill. Repeatable.")
-    ] = None,
+    dataset: Annotated[Names, Option(help="Only this dataset: a backfill. Repeatable.")] = None,
     arm: Annotated[
-        Names, typer.Option(help="Only this arm, as `rca status` names it. Repeatable.")
+        Names, Option(help="Only this arm, as `rca status` names it. Repeatable.")
     ] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, help="Only the first N incidents of each dataset.")
+        int | None, Option(min=1, help="Only the first N incidents of each dataset.")
     ] = None,
     dry_run: Annotated[
         bool,
-        typer.Option("--dry-run", help="Estimate calls, tokens, time and cost, and call no model."),
+        Option("--dry-run", help="Estimate calls, tokens, time and cost, and call no model."),
     ] = False,
     force: Annotated[
         bool,
-        typer.Option("--force", help="Rebuild what is done as well. Cached model calls are kept."),
+        Option("--force", help="Rebuild what is done as well. Cached model calls are kept."),
     ] = False,
     budget: Annotated[
         str | None,
-        typer.Option(help="Stop before spending more than this: money (2.50) or '500k tokens'."),
+        Option(help="Stop before spending more than this: money (2.50) or '500k tokens'."),
     ] = None,
 ) -> None:
     """Build what is missing or stale, then print the scores."""
@@ -70,7 +69,7 @@ def run(
 
 def status(
     study_file: StudyPath,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    form: FormatOption = Format.TABLE,
 ) -> None:
     """Show which datasets and arms are done, partial, stale, failed or missing."""
     from rca_pipeline.pipeline.plan import Plan, State
@@ -96,7 +95,7 @@ def status(
 
 def ui(
     study_file: StudyPath,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
+    port: Annotated[int, Option(min=1, max=65535)] = 3000,
 ) -> None:
     """Start the Dagster UI and daemon on loopback. Stop them with Ctrl-C."""
     study = open_study(study_file)
@@ -107,7 +106,7 @@ def ui(
 
 
 def demo(
-    home: Annotated[Path, typer.Option(help="Where its data and results go.")] = DEFAULT_HOME,
+    home: Annotated[Path, Option(help="Where its data and results go.")] = DEFAULT_HOME,
 ) -> None:
     """Run every stage on a small simulated system, with a real small model."""
     from rca_pipeline_assets.cli.study_run import run_study
@@ -118,24 +117,22 @@ def demo(
 
 
 def simulate(
-    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")] = Path("simulated"),
-    layout: Annotated[str, typer.Option(help="market, bank, telecom, gaia or exports.")] = "market",
-    seed: Annotated[int, typer.Option(min=0)] = _USUAL.seed,
-    services: Annotated[int, typer.Option(min=2, max=1000)] = _USUAL.services,
-    replicas: Annotated[int, typer.Option(min=1, help="Of each service.")] = _USUAL.replicas,
-    hosts: Annotated[int, typer.Option(min=1)] = _USUAL.hosts,
+    folder: Annotated[Path, Argument(help="A new or empty folder.")] = Path("simulated"),
+    layout: Annotated[str, Option(help="market, bank, telecom, gaia or exports.")] = "market",
+    seed: Annotated[int, Option(min=0)] = _USUAL.seed,
+    services: Annotated[int, Option(min=2, max=1000)] = _USUAL.services,
+    replicas: Annotated[int, Option(min=1, help="Of each service.")] = _USUAL.replicas,
+    hosts: Annotated[int, Option(min=1)] = _USUAL.hosts,
     rate: Annotated[
-        int, typer.Option(min=1, help="Requests a minute; the size of the files follows it.")
+        int, Option(min=1, help="Requests a minute; the size of the files follows it.")
     ] = _USUAL.requests_per_minute,
     incidents: Annotated[
-        int, typer.Option(min=0, help="Half hours with one fault each.")
+        int, Option(min=0, help="Half hours with one fault each.")
     ] = _USUAL.incidents,
     fault_free: Annotated[
-        int, typer.Option(min=0, help="Half hours without a fault, besides the first hour.")
+        int, Option(min=0, help="Half hours without a fault, besides the first hour.")
     ] = _USUAL.fault_free,
-    day: Annotated[
-        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day.")
-    ] = None,
+    day: Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="The first day.")] = None,
 ) -> None:
     """Write simulated raw telemetry, its labels, and a study file that runs on them."""
     from rca_pipeline.simulator import write

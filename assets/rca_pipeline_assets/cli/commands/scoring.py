@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 from typer.core import TyperCommand
 
-from rca_pipeline.core.messages import UserError, console
+from rca_pipeline.core.messages import UserError, console, warn
 from rca_pipeline.core.text import printable
-from rca_pipeline_assets.cli.terminal import Format, StudyPath, open_study, print_rows
+from rca_pipeline_assets.cli.terminal import Format, FormatOption, StudyPath, open_study, print_rows
 
 _LISTED = 20
 
@@ -36,11 +37,11 @@ def register(app: typer.Typer) -> None:
 
 def compare(
     study_file: StudyPath,
-    a: Annotated[str, typer.Argument(help="An arm, as `rca status` names it, or a model.")],
-    b: Annotated[str, typer.Argument(help="Another arm or model.")],
-    metric: Annotated[str | None, typer.Option(help="Any score, in place of LA@1.")] = None,
-    dataset: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    a: Annotated[str, Argument(help="An arm, as `rca status` names it, or a model.")],
+    b: Annotated[str, Argument(help="Another arm or model.")],
+    metric: Annotated[str | None, Option(help="Any score, in place of LA@1.")] = None,
+    dataset: Annotated[list[str] | None, Option(help="Only this one. Repeatable.")] = None,
+    form: FormatOption = Format.TABLE,
 ) -> None:
     """Tell whether A is better than B, on the incidents that both ran."""
     from rca_pipeline.scoring.head_to_head import compare_sides
@@ -97,8 +98,8 @@ def _in_words(row: dict[str, Any]) -> Iterator[str]:
 
 def export_labels(
     study_file: StudyPath,
-    folder: Annotated[Path, typer.Argument(help="Where to put the transcripts and the sheet.")],
-    sample: Annotated[int, typer.Option(min=1, help="How many transcripts.")] = 50,
+    folder: Annotated[Path, Argument(help="Where to put the transcripts and the sheet.")],
+    sample: Annotated[int, Option(min=1, help="How many transcripts.")] = 50,
 ) -> None:
     """Write transcripts for people to label, beginning with those that the judge reads."""
     from rca_pipeline.annotation.annotating import read_chosen, sample_attempts
@@ -121,8 +122,8 @@ def export_labels(
 
 def import_labels(
     study_file: StudyPath,
-    sheet: Annotated[Path, typer.Argument(help="The filled-in labels.csv.")],
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    sheet: Annotated[Path, Argument(help="The filled-in labels.csv.")],
+    form: FormatOption = Format.TABLE,
 ) -> None:
     """Keep people's labels, and print how far each annotator agrees with all kept so far."""
     from rca_pipeline.annotation.validation.agreement import (
@@ -169,21 +170,20 @@ class _ListsOfFiles(TyperCommand):
 
 def score(
     predictions: Annotated[
-        list[Path], typer.Option(*_PREDICTIONS, help="CSV files with a prediction column.")
+        list[Path], Option(*_PREDICTIONS, help="CSV files with a prediction column.")
     ],
     queries: Annotated[
         list[Path],
-        typer.Option(*_QUERIES, help="The query.csv of each. Name one again for a replicate."),
+        Option(*_QUERIES, help="The query.csv of each. Name one again for a replicate."),
     ],
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
-    rows: Annotated[bool, typer.Option("--rows", help="Print the score of each query.")] = False,
+    form: FormatOption = Format.TABLE,
+    rows: Annotated[bool, Option("--rows", help="Print the score of each query.")] = False,
 ) -> None:
     """Score predictions by the benchmark's rules."""
     from rca_pipeline.openrca.files import score_files, summarise
 
     scored, warnings = score_files(predictions, queries)
-    for warning in warnings:
-        console.print(f"Warning: {printable(warning)}")
+    warn(*warnings)
     if rows:
         cells = [(r.system, r.replicate, r.row_id, r.task, r.scores["score"]) for r in scored]
         print_rows(("system", "replicate", "row_id", "task_index", "score"), cells, form)
@@ -216,10 +216,10 @@ def _print_summary(summary: dict[str, Any], form: Format) -> None:
 
 def export(
     study_file: StudyPath,
-    dataset: Annotated[str | None, typer.Option(help="Only this dataset.")] = None,
-    arm: Annotated[str | None, typer.Option(help="Only this arm.")] = None,
+    dataset: Annotated[str | None, Option(help="Only this dataset.")] = None,
+    arm: Annotated[str | None, Option(help="Only this arm.")] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The folder to write to; by default openrca/ in the home.")
+        Path | None, Option(help="The folder to write to; by default openrca/ in the home.")
     ] = None,
 ) -> None:
     """Write queries and predictions in the benchmark's form, in a folder for each dataset."""

@@ -19,7 +19,6 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_at
 
 from rca_pipeline.core.files import flush_to_disk
 from rca_pipeline.core.messages import RunError, UserError, console, track
-from rca_pipeline.sources.fetching.catalogue import Repository
 
 Result = TypeVar("Result")
 
@@ -28,6 +27,15 @@ PAUSES_SECONDS = (1.0, 3.0, 9.0)
 LONGEST_WAIT_SECONDS = 900
 _REGULAR_FILE = "100"
 _AGAIN = "Run the same command again; it goes on where it stopped."
+
+
+class Repository(BaseModel):
+    """An entry of `public_data.yaml`."""
+
+    name: str
+    commit: str
+    prefixes: tuple[str, ...]
+    credit: str
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Downloading public data from GitHub, file by file, at a fixed commit."""
