@@ -11,8 +11,8 @@ import yaml
 from triage import find_systems
 
 from rca_pipeline.alerts.baseline_stage import read_episodes
-from rca_pipeline.alerts.windows import time_of
 from rca_pipeline.core.domain import Case
+from rca_pipeline.core.times import time_of
 from rca_pipeline.core.truth import NO_FAULT
 from rca_pipeline.diagnosis.request import find_source
 from rca_pipeline.pipeline.stage import all_stages

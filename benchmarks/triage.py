@@ -18,10 +18,10 @@ import yaml
 
 from rca_pipeline.pipeline.stage import Job, Stage, all_stages
 from rca_pipeline.sources.recognition import recognise
-from rca_pipeline.store.contract import Table
+from rca_pipeline.store.database import Table
 from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import DISTURBANCES, INCIDENTS
-from rca_pipeline.study.catalogue import SOURCES, WORKFLOWS
+from rca_pipeline.study.arms import SOURCES, WORKFLOWS
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.study import load_study
 from tests.support.stages import run_stages

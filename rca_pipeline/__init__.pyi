@@ -22,5 +22,4 @@ from .sources.source import (
     source as source,
 )
 from .store.tables import LOGS as LOGS, METRICS as METRICS, SPANS as SPANS
-from .study.arms import Arm as Arm
-from .study.catalogue import workflow as workflow
+from .study.arms import Arm as Arm, workflow as workflow

@@ -16,22 +16,12 @@ import dagster as dg
 from rca_pipeline.core.messages import RunError, UserError, track
 from rca_pipeline.core.text import masked
 from rca_pipeline.llm.models import close_models
-from rca_pipeline.pipeline.building import build_partition
-from rca_pipeline.pipeline.cluster import require_cluster
+from rca_pipeline.pipeline.building import build_partition, require_cluster
 from rca_pipeline.pipeline.plan import Plan, Problem, Runner, explaining_a_full_disk
 from rca_pipeline.pipeline.stage import Cell, Stage, all_cells, all_stages, stages_of, upstream
 from rca_pipeline.store.store import Manifest
 from rca_pipeline.study.study import load_study
-from rca_pipeline_assets.history import (
-    ARMS,
-    PARTITIONS,
-    cells_of,
-    claim,
-    partition_key,
-    process_tags,
-    range_tags,
-    sync_partitions,
-)
+from rca_pipeline_assets import history
 from rca_pipeline_assets.metadata import check_results, check_specs, describe, links_of
 
 LIMIT_TAG, FORCE_TAG = "rca/limit", "rca/force"
@@ -66,7 +56,7 @@ class DagsterRunner(Runner):
         }
         if cell.arm not in quick:
             return []
-        keys = list(self.instance.get_dynamic_partitions(str(ARMS.name)))
+        keys = list(self.instance.get_dynamic_partitions(str(history.ARMS.name)))
         after = takewhile(quick.__contains__, keys[keys.index(cell.arm) + 1 :])
         return [Cell(cell.dataset, key) for key in after]
 
@@ -76,8 +66,8 @@ class DagsterRunner(Runner):
             result = job.execute_in_process(
                 _QUIET,
                 self.instance,
-                partition_key=None if cells[1:] else partition_key(cells[0]),
-                tags=process_tags() | (range_tags(cells) if cells[1:] else {}),
+                partition_key=None if cells[1:] else history.partition_key(cells[0]),
+                tags=history.process_tags() | (history.range_tags(cells) if cells[1:] else {}),
                 resources={"runner": replace(self, run=None)},
                 raise_on_error=False,
             )
@@ -118,16 +108,16 @@ def runner_resource(study_file: Path) -> dg.ResourceDefinition:
     def runner(context: dg.InitResourceContext) -> DagsterRunner:
         instance, run = context.instance, context.run
         assert instance and run
-        claim(instance, run)
+        history.claim(instance, run)
         limit, force = int(run.tags.get(LIMIT_TAG, 0)) or None, FORCE_TAG in run.tags
         with explained():
             study = load_study(study_file)
-            sync_partitions(instance, study)
+            history.sync_partitions(instance, study)
             made = DagsterRunner(
                 study, limit, force, instance=instance, run=run, job_name="sub_run"
             )
             # Here and not in a step, since Dagster notes what a step rests on before it starts.
-            cell, chosen = cells_of(instance, run)[0], run.asset_selection
+            cell, chosen = history.cells_of(instance, run)[0], run.asset_selection
             stages = [
                 stage
                 for stage in stages_of(cell.scope)
@@ -187,7 +177,7 @@ def _asset_for(stage: Stage) -> dg.AssetsDefinition:
         stage.name,
         description=f"{stage.description}\n{tables}",
         group_name=stage.group,
-        partitions_def=PARTITIONS[stage.scope],
+        partitions_def=history.PARTITIONS[stage.scope],
         deps=[other.name for other in upstream(stage)],
         code_version=_UNCHANGING,
         metadata=links_of(stage),
@@ -216,7 +206,7 @@ def _materialize(
     stage: Stage, context: dg.AssetExecutionContext, runner: "DagsterRunner"
 ) -> dg.MaterializeResult[None]:
     study = runner.study
-    cells = [Cell()] if stage.scope == "study" else cells_of(context.instance, context.run)
+    cells = [Cell()] if stage.scope == "study" else history.cells_of(context.instance, context.run)
     for cell in track(cells, stage.name) if cells[1:] else cells:
         if cell.dataset:
             study.require("dataset", cell.dataset)
@@ -226,7 +216,7 @@ def _materialize(
             metadata = describe(
                 study, runner.clear_the_way(stage, cell) or _build(stage, cell, runner)
             )
-        context.add_asset_metadata(metadata, stage.name, partition_key(cell))
+        context.add_asset_metadata(metadata, stage.name, history.partition_key(cell))
     return dg.MaterializeResult(asset_key=stage.name, data_version=dg.DataVersion(_UNCHANGING))
 
 

@@ -31,14 +31,8 @@ from rca_pipeline.sources.live.collecting import collect
 from rca_pipeline.sources.source import input_files
 from rca_pipeline.study.models import shards_of
 from rca_pipeline.study.study import Study, load_study
+from rca_pipeline_assets import history
 from rca_pipeline_assets.assets import RECORD_TAG, DagsterRunner, explained
-from rca_pipeline_assets.history import (
-    busy_cells,
-    materialization,
-    partition_key,
-    statuses,
-    sync_partitions,
-)
 from rca_pipeline_assets.metadata import FINGERPRINT, check_results
 
 JOBS: dict[Grain, tuple[str, str]] = {
@@ -70,7 +64,7 @@ def watch(name: str, context: Context, study: Study) -> Tick:
         for problem in collect(study, study.datasets, hurried=True):
             context.log.warning(problem)
             yield problem
-    busy = busy_cells(context.instance)
+    busy = history.busy_cells(context.instance)
     # What was just read goes through the arms and the report before it is read again.
     for read_since in (time() - study.watch.patience_seconds, None):
         plan = Plan(study, read_since=read_since)
@@ -107,7 +101,7 @@ def _patiently(context: Context, plan: Plan, work: Work, **tags: str) -> Tick:
             f"{key}-{last}",
             tags={_WORK_TAG: key, **tags},
             job_name=JOBS[cell.scope][0],
-            partition_key=partition_key(cell),
+            partition_key=history.partition_key(cell),
             asset_selection=[dg.AssetKey(stage.name) for stage in stages],
             asset_check_keys=[],
         )
@@ -116,7 +110,7 @@ def _patiently(context: Context, plan: Plan, work: Work, **tags: str) -> Tick:
 def track_study(name: str, context: Context, study: Study) -> Tick:
     """Keeps the partitions and their checks in step with the store. It builds nothing."""
     instance, plan = context.instance, Plan(study)
-    busy, shown = busy_cells(instance), json.loads(context.cursor or "{}")
+    busy, shown = history.busy_cells(instance), json.loads(context.cursor or "{}")
     now = show_checks(instance, plan, shown)
     now["plan"] = digest(
         [found.wanted for cell in all_cells(study) for found in plan.standings(cell)]
@@ -161,7 +155,9 @@ def _unrecorded(instance: dg.DagsterInstance, plan: Plan) -> list[Cell]:
         standings = plan.standings(cell)
         if any(found.state not in (State.DONE, State.PARTIAL) for found in standings):
             continue
-        first = materialization(instance, standings[-1].partition.stage, cell, ascending=True)
+        first = history.materialization(
+            instance, standings[-1].partition.stage, cell, ascending=True
+        )
         # To Dagster, the first materialization of a partition is a change to all below it.
         above = cells_before(plan.study, cell)[:1] if cell.dataset else first_seen
         since = max((first_seen.get(other, 0) for other in above), default=0)
@@ -172,10 +168,10 @@ def _unrecorded(instance: dg.DagsterInstance, plan: Plan) -> list[Cell]:
 
 
 def _is_shown(instance: dg.DagsterInstance, found: Standing, cell: Cell, since: int) -> bool:
-    built = materialization(instance, found.partition.stage, cell)
+    built = history.materialization(instance, found.partition.stage, cell)
     if not built or built.storage_id < since:
         return False
-    status = statuses(instance, found.partition.stage, [cell])[cell]
+    status = history.statuses(instance, found.partition.stage, [cell])[cell]
     has_failed = status == dg.AssetPartitionStatus.FAILED
     shown = built.asset_materialization.metadata.get(FINGERPRINT)
     return not has_failed and shown is not None and shown.value == digest(found.wanted)
@@ -195,7 +191,7 @@ def sensors(loaded: Study, jobs: list[Any]) -> Iterator[dg.SensorDefinition]:
         def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
             # Dagster ticks them in threads of one process, where they share the plugins' modules.
             with _one_tick_at_a_time:
-                sync_partitions(context.instance, study := load_study(loaded.file))
+                history.sync_partitions(context.instance, study := load_study(loaded.file))
                 told = list(tick(name, context, study))
             requests = [request for request in told if isinstance(request, dg.RunRequest)]
             reasons = "\n".join(text for text in told if isinstance(text, str)) or "Nothing is new."

@@ -15,11 +15,11 @@ from rca_pipeline.alerts.windows import (
     LearningTime,
     Window,
     bucket_of,
-    microseconds_of,
     spanning,
     start_of,
 )
 from rca_pipeline.core.domain import MODALITIES, Modality
+from rca_pipeline.core.times import microseconds_of
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.tables import METRICS
 

@@ -12,16 +12,9 @@ import pyarrow as pa
 
 from rca_pipeline.alerts.templates import MESSAGE_LENGTH
 from rca_pipeline.alerts.timelines import SECOND
-from rca_pipeline.alerts.windows import (
-    Episode,
-    Window,
-    by_slot,
-    during,
-    microseconds_of,
-    spanning,
-    time_of,
-)
+from rca_pipeline.alerts.windows import Episode, Window, by_slot, during, spanning
 from rca_pipeline.core.domain import UNKNOWN, Alert, Meaning
+from rca_pipeline.core.times import microseconds_of, time_of
 from rca_pipeline.meaning import read_meanings, version_in
 from rca_pipeline.store.database import Database
 

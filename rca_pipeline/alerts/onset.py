@@ -24,15 +24,9 @@ from rca_pipeline.alerts.timelines import (
     recordings,
     runs_of,
 )
-from rca_pipeline.alerts.windows import (
-    Episode,
-    Window,
-    during,
-    in_batches,
-    microseconds_of,
-    time_of,
-)
+from rca_pipeline.alerts.windows import Episode, Window, during, in_batches
 from rca_pipeline.core.domain import HISTORY, Meaning
+from rca_pipeline.core.times import microseconds_of, time_of
 from rca_pipeline.meaning import TROUBLE
 from rca_pipeline.store.database import Database
 

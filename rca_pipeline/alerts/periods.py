@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from rca_pipeline.alerts.windows import Window
 from rca_pipeline.pipeline.stage import Job
+from rca_pipeline.store.cases import masked_telemetry
 from rca_pipeline.store.database import Database
-from rca_pipeline.store.masking import masked_telemetry
 from rca_pipeline.store.snapshot import read_incidents
 from rca_pipeline.store.tables import INCIDENTS, RAW
 

@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from rca_pipeline.core.messages import track
 from rca_pipeline.core.times import EPOCH
-from rca_pipeline.store.contract import INTEGER, TIME
-from rca_pipeline.store.database import Database
+from rca_pipeline.store.database import INTEGER, TIME, Database
 from rca_pipeline.store.tables import RAW
 
 BUCKET_SECONDS = 5
@@ -41,14 +40,6 @@ def bucket_of(time: datetime) -> int:
 
 def start_of(bucket: int) -> datetime:
     return EPOCH + timedelta(seconds=int(bucket) * BUCKET_SECONDS)
-
-
-def time_of(microseconds: int) -> datetime:
-    return EPOCH + timedelta(microseconds=int(microseconds))
-
-
-def microseconds_of(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(microseconds=1)
 
 
 @dataclass(frozen=True, order=True)

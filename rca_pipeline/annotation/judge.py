@@ -22,12 +22,7 @@ from rca_pipeline.annotation.findings import (
 from rca_pipeline.annotation.recorded_replies import match_replies, read_replies, reply_files
 from rca_pipeline.annotation.transcript import find_quote, full_text
 from rca_pipeline.core.domain import Attempt, Case, Message
-from rca_pipeline.llm.backend import (
-    BudgetSpentError,
-    ContextOverflowError,
-    ModelCallError,
-    NoAnswerError,
-)
+from rca_pipeline.llm import backend
 from rca_pipeline.llm.models import Model, map_in_flight, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.store.cases import read_cases
@@ -82,10 +77,10 @@ class Judge:
             try:
                 verdicts += self._pass(session, attempt, truth, failures) if failures else []
                 codes += [failure.code for failure in failures]
-            except ContextOverflowError as error:
+            except backend.ContextOverflowError as error:
                 notes.append(f"The transcript is too long for the judge. {error}")
                 break
-            except NoAnswerError as error:
+            except backend.NoAnswerError as error:
                 notes.append(f"The {scope} pass gave no verdict. {error}")
         findings = [finding for given in verdicts if (finding := _finding(given, attempt))]
         if voided := len(verdicts) - len(findings):
@@ -180,10 +175,10 @@ def assess_all(
     def assess(subject: tuple[Case, Attempt]) -> Assessment:
         try:
             return judge.assess(*subject)
-        except BudgetSpentError as error:
+        except backend.BudgetSpentError as error:
             draft.notes["unfinished"] = "The budget stopped the judge; the next run goes on."
             return Assessment(detail=str(error))
-        except ModelCallError as error:
+        except backend.ModelCallError as error:
             draft.notes["error"] = f"A call to the judge failed; the next run tries again. {error}"
             return Assessment(detail=str(error))
 

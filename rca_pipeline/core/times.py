@@ -234,3 +234,11 @@ def _in_zone(moment: datetime, zone: tzinfo, fold: int | None) -> datetime:
                 f"{moment:%Y-%m-%d}. Add its offset, such as +01:00, or give times in UTC."
             )
     return moment.astimezone(UTC)
+
+
+def time_of(microseconds: int) -> datetime:
+    return EPOCH + timedelta(microseconds=int(microseconds))
+
+
+def microseconds_of(time: datetime) -> int:
+    return (time - EPOCH) // timedelta(microseconds=1)

@@ -12,16 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from rca_pipeline.core import times
 from rca_pipeline.core.files import CUT_SHORT, read_typed_text
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.core.times import (
-    DateOrder,
-    TimeUnit,
-    date_order,
-    decimal_mark,
-    parse_number,
-    parse_time,
-)
 
 MAX_TITLE_LINES = 30
 SEPARATORS = (",", ";", "\t", "|")
@@ -159,25 +152,27 @@ class TypedTable:
         column: str,
         zone: tzinfo,
         *,
-        unit: TimeUnit | None = None,
-        order: DateOrder | None = None,
+        unit: times.TimeUnit | None = None,
+        order: times.DateOrder | None = None,
     ) -> datetime:
         """The cell as a UTC time. The file's other dates settle whether day or month is first."""
         return _parsed(
-            row, column, lambda text: parse_time(text, zone, unit=unit, order=order or self._order)
+            row,
+            column,
+            lambda text: times.parse_time(text, zone, unit=unit, order=order or self._order),
         )
 
     def number(self, row: Row, column: str) -> float:
         """The cell as a number. The column's other cells settle what a comma means."""
-        return _parsed(row, column, lambda text: parse_number(text, self._marks[column]))
+        return _parsed(row, column, lambda text: times.parse_number(text, self._marks[column]))
 
     @cached_property
-    def _order(self) -> DateOrder | None:
-        return date_order(cell for row in self.rows for cell in row.cells.values())
+    def _order(self) -> times.DateOrder | None:
+        return times.date_order(cell for row in self.rows for cell in row.cells.values())
 
     @cached_property
     def _marks(self) -> dict[str, str | None]:
-        return {name: decimal_mark(row[name] for row in self.rows) for name in self.columns}
+        return {name: times.decimal_mark(row[name] for row in self.rows) for name in self.columns}
 
 
 def _parsed(row: Row, column: str, parse: Callable[[str], Value]) -> Value:

@@ -11,9 +11,10 @@ from rca_pipeline.alerts import alerts_stage, baseline_stage
 from rca_pipeline.alerts.baseline import Norms
 from rca_pipeline.alerts.robust.metrics import JUST_BEFORE, expected, limit, recording_of
 from rca_pipeline.alerts.timelines import read_metrics
-from rca_pipeline.alerts.windows import Episode, Window, time_of
+from rca_pipeline.alerts.windows import Episode, Window
 from rca_pipeline.core.domain import HISTORY, Alert, Attempt, Case, Hypothesis, Signal
 from rca_pipeline.core.messages import RunError, UserError, suggest
+from rca_pipeline.core.times import time_of
 from rca_pipeline.graph import graph_stage
 from rca_pipeline.llm.models import close_models
 from rca_pipeline.pipeline.building import build_scratch
@@ -22,9 +23,8 @@ from rca_pipeline.sources import incidents_stage, source as sources, telemetry_s
 from rca_pipeline.sources.ingest import ingest, reading_warnings
 from rca_pipeline.sources.live.receipts import left_out
 from rca_pipeline.sources.source import Labels, Source
-from rca_pipeline.store.cases import read_cases
+from rca_pipeline.store.cases import masked_telemetry, read_cases
 from rca_pipeline.store.database import Database, has_rows
-from rca_pipeline.store.masking import masked_telemetry
 from rca_pipeline.store.snapshot import Snapshot, read_attempts
 from rca_pipeline.store.tables import RAW
 from rca_pipeline.study.arms import Arm

@@ -20,7 +20,7 @@ from rca_pipeline.sources.live.collector import add_lines, take_snapshot
 from rca_pipeline.sources.live.receipts import Ledger, Plan, Receipt, Stretch
 from rca_pipeline.sources.recognition import recognise
 from rca_pipeline.sources.source import Source, open_source
-from rca_pipeline.study.catalogue import SOURCES
+from rca_pipeline.study.arms import SOURCES
 from rca_pipeline.study.datasets import SERVERS, DatasetSpec, LiveKeys
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import load_study

@@ -12,19 +12,7 @@ from pydantic import BaseModel
 from rca_pipeline.core.domain import ToolCall
 from rca_pipeline.core.files import digest
 from rca_pipeline.core.messages import suggest, warn
-from rca_pipeline.llm.backend import (
-    STUDY_CONTEXT,
-    Chat,
-    Completion,
-    ModelSetupError,
-    Request,
-    Schema,
-    SilenceError,
-    most_tokens,
-    split_call,
-    split_reasoning,
-    template_switches,
-)
+from rca_pipeline.llm import backend
 from rca_pipeline.llm.connections import Connections, RefusedError
 from rca_pipeline.study.models import ModelSpec
 
@@ -63,7 +51,9 @@ def discover(connections: Connections, spec: ModelSpec) -> ServerFacts:
     name = given or next(iter(served), None)
     if name is None or (not given and len(served) > 1):
         remedy = f"Add name. {suggest('', served)}" if served else "Add name, and check the url."
-        raise ModelSetupError("which model to use is not clear", place=spec.url[0], remedy=remedy)
+        raise backend.ModelSetupError(
+            "which model to use is not clear", place=spec.url[0], remedy=remedy
+        )
     entry = served.get(name, {})
     properties = _optional(connections, "/../props")
     sizes = [model.get("meta") for model in served.values()]
@@ -80,10 +70,10 @@ def discover(connections: Connections, spec: ModelSpec) -> ServerFacts:
         weights = digest(name, entry.get("root"))
     if limit and spec.context and spec.context > limit:
         problem = f"the server's context is {limit} tokens, and the model's is {spec.context}"
-        raise ModelSetupError(
+        raise backend.ModelSetupError(
             problem, place=spec.url[0], remedy="Raise the one or lower the other."
         )
-    context = spec.context or min(limit or STUDY_CONTEXT, STUDY_CONTEXT)
+    context = spec.context or min(limit or backend.STUDY_CONTEXT, backend.STUDY_CONTEXT)
     facts = ServerFacts(name=name, weights=weights, context=context, tokenizer=tokenizer)
     if tokenizer and not _can_count(connections, facts):
         facts.tokenizer = None
@@ -94,11 +84,11 @@ def _can_count(connections: Connections, facts: ServerFacts) -> bool:
     """A gateway may pass on what its server says of itself, and not the tokenizer's routes."""
     try:
         return count_tokens(connections, facts, [{"role": "user", "content": "Hello"}]) > 0
-    except (RefusedError, ModelSetupError):
+    except (RefusedError, backend.ModelSetupError):
         return False
 
 
-def count_tokens(connections: Connections, facts: ServerFacts, chat: Chat) -> int:
+def count_tokens(connections: Connections, facts: ServerFacts, chat: backend.Chat) -> int:
     question: dict[str, Any] = {"model": facts.name, "messages": chat}
     try:
         if facts.tokenizer == "llama-server":
@@ -127,7 +117,9 @@ class Dialect:
         self._thinks_adaptively = False
         self.schema_place: SchemaPlace = "json_schema"
 
-    def body(self, request: Request, facts: ServerFacts, place: SchemaPlace | None = None) -> Body:
+    def body(
+        self, request: backend.Request, facts: ServerFacts, place: SchemaPlace | None = None
+    ) -> Body:
         body: Body = {"model": facts.name, "messages": request.chat}
         body[self._limit_name] = request.max_tokens
         body |= {name: getattr(request, name) for name in _DISPENSABLE if name not in self._refused}
@@ -166,12 +158,12 @@ class Dialect:
             self._announce("does not enforce our JSON schemas, so they are shown in the prompt")
         self.schema_place = place
 
-    def _thinking(self, request: Request, facts: ServerFacts) -> Body:
+    def _thinking(self, request: backend.Request, facts: ServerFacts) -> Body:
         thinking = request.thinking
         if thinking is None:
             return {}
         if facts.tokenizer:
-            body: Body = {"chat_template_kwargs": template_switches(thinking)}
+            body: Body = {"chat_template_kwargs": backend.template_switches(thinking)}
             if isinstance(thinking, int):
                 body[_BUDGETS[facts.tokenizer]] = min(thinking, request.max_tokens // 2)
             elif thinking == "off" and facts.tokenizer == "llama-server":
@@ -185,7 +177,7 @@ class Dialect:
             room = request.max_tokens + budget * (budget >= request.max_tokens)
             return {"thinking": {"type": "enabled", "budget_tokens": budget}, "max_tokens": room}
         if isinstance(thinking, int):
-            raise ModelSetupError(
+            raise backend.ModelSetupError(
                 "only llama-server, vLLM and Anthropic are known to keep to a thinking budget",
                 place=self._spec.url[0],
                 remedy="Set thinking to on or off, or give this server's own key in extra_body.",
@@ -196,7 +188,7 @@ class Dialect:
         warn(f"{self._spec.url[0]} {habit}.")
 
 
-def sent(body: Body, request: Request) -> dict[str, Any]:
+def sent(body: Body, request: backend.Request) -> dict[str, Any]:
     """For an attempt's provenance: the parameters as sent, and None for sampling that was not."""
     parameters = {name: body[name] for name in body if name not in ("model", "messages", "tools")}
     if request.schema:
@@ -206,7 +198,7 @@ def sent(body: Body, request: Request) -> dict[str, Any]:
     return {"sent": parameters, **changed}
 
 
-def _asking_for_json(request: Request, place: SchemaPlace) -> Body:
+def _asking_for_json(request: backend.Request, place: SchemaPlace) -> Body:
     if place == "json_schema":
         form = {"name": "reply", "schema": request.schema, "strict": True}
         return {"response_format": {"type": "json_schema", "json_schema": form}}
@@ -237,7 +229,7 @@ class _Usage(BaseModel):
     completion_tokens_details: dict[str, Any] | None = None
 
 
-def read_reply(body: Any, request: Request) -> Completion:
+def read_reply(body: Any, request: backend.Request) -> backend.Completion:
     """Raises ValueError unless it is a chat completion that the model itself ended. Gateways send
     status 200 before the model begins, so what breaks later is told only in the body."""
     try:
@@ -247,10 +239,10 @@ def read_reply(body: Any, request: Request) -> Completion:
     except (LookupError, TypeError, ValueError):
         raise ValueError(f"something other than a completion: {str(body)[:300]}") from None
     if ending in _WITHHELD:
-        raise SilenceError(f"The provider withheld the reply (finish_reason: {ending}).")
+        raise backend.SilenceError(f"The provider withheld the reply (finish_reason: {ending}).")
     if (error := body.get("error") or choice.get("error")) or ending not in _FINISHED | _CUT_OFF:
         raise ValueError(f"a broken completion (finish_reason: {ending}) {error or ''}"[:300])
-    thought, text = split_reasoning(_as_text(message.content) or message.refusal or "")
+    thought, text = backend.split_reasoning(_as_text(message.content) or message.refusal or "")
     thought = message.reasoning_content or message.reasoning or thought
     if request.schema and not text and has_form(thought, request.schema):
         # A grammar that binds from the first token leaves the server's parser in the reasoning.
@@ -258,12 +250,12 @@ def read_reply(body: Any, request: Request) -> Completion:
     if request.schema and (fenced := _FENCED.fullmatch(text)):
         text = fenced[1]
     if request.may_call and not call:  # A server that does not know the model's form passes it on.
-        text, call = split_call(text)
-    read = usage.prompt_tokens or most_tokens(request.chat)
-    written = usage.completion_tokens or most_tokens([{"content": thought + text}])
+        text, call = backend.split_call(text)
+    read = usage.prompt_tokens or backend.most_tokens(request.chat)
+    written = usage.completion_tokens or backend.most_tokens([{"content": thought + text}])
     # Gemini and xAI count reasoning only in the total.
     unseen = max((usage.total_tokens or 0) - read - written, 0)
-    return Completion(
+    return backend.Completion(
         text=text,
         reasoning=thought,
         call=call,
@@ -289,7 +281,7 @@ def _first_call(message: _Message) -> ToolCall | None:
     return ToolCall(name=function["name"])
 
 
-def has_form(text: str, schema: Schema) -> bool:
+def has_form(text: str, schema: backend.Schema) -> bool:
     """Only the outline is checked here. A wrong value is the model's doing, and a result."""
     try:
         reply = json.loads(text, strict=False)

@@ -12,31 +12,9 @@ from pydantic import BaseModel
 from rca_pipeline.core.files import digest
 from rca_pipeline.core.messages import warn
 from rca_pipeline.core.text import printable
-from rca_pipeline.llm.backend import (
-    SANITY_REQUEST,
-    STUDY_CONTEXT,
-    Chat,
-    Completion,
-    Description,
-    ModelCallError,
-    ModelSetupError,
-    ModelUnusableError,
-    Request,
-    SilenceError,
-    most_tokens,
-)
+from rca_pipeline.llm import backend, dialect
 from rca_pipeline.llm.cache import Cache
 from rca_pipeline.llm.connections import Connections, NoReplyError, PassingError, RefusedError
-from rca_pipeline.llm.dialect import (
-    Dialect,
-    SchemaPlace,
-    ServerFacts,
-    count_tokens,
-    discover,
-    has_form,
-    read_reply,
-    sent,
-)
 from rca_pipeline.study.models import ModelSpec
 
 Result = TypeVar("Result")
@@ -65,31 +43,33 @@ class ServerBackend:
         self._notes = notes
         self._key = digest(spec.url[0], spec.name, spec.context)
         self._connections = Connections(spec)
-        self._dialect = Dialect(spec)
+        self._dialect = dialect.Dialect(spec)
         self._is_new = not notes.holds(self._key)
         self._starting = threading.Lock()
         self._is_checked = self._has_thought = False
 
     @cached_property
-    def _facts(self) -> ServerFacts:
-        return self._notes.remember(self._key, ServerFacts, self._discover)
+    def _facts(self) -> dialect.ServerFacts:
+        return self._notes.remember(self._key, dialect.ServerFacts, self._discover)
 
-    def describe(self) -> Description:
+    def describe(self) -> backend.Description:
         facts = self._facts
-        is_cramped = not self._spec.context and facts.context < STUDY_CONTEXT
-        return Description(weights=facts.weights, context=facts.context, is_cramped=is_cramped)
+        is_cramped = not self._spec.context and facts.context < backend.STUDY_CONTEXT
+        return backend.Description(
+            weights=facts.weights, context=facts.context, is_cramped=is_cramped
+        )
 
     def forget(self) -> None:
         """Have the next run ask the server about itself again."""
         self._notes.forget(self._key)
 
-    def count(self, chat: Chat) -> int:
+    def count(self, chat: backend.Chat) -> int:
         if not self._facts.tokenizer:
-            return most_tokens(chat)
+            return backend.most_tokens(chat)
 
         def ask() -> _Count:
             self.start()
-            return _Count(tokens=count_tokens(self._connections, self._facts, chat))
+            return _Count(tokens=dialect.count_tokens(self._connections, self._facts, chat))
 
         return self._notes.remember(digest(self._facts.weights, chat), _Count, ask).tokens
 
@@ -105,13 +85,13 @@ class ServerBackend:
                     _or_unusable(self._check_sanity)
                     _or_unusable(self._check_context)
                     self._notes.write(probed, self._facts)
-            except ModelUnusableError:
+            except backend.ModelUnusableError:
                 if self._is_new:  # It will be mended, and may then have more to tell.
                     self.forget()
                 raise
             self._is_checked, self._is_new = True, False
 
-    def complete(self, request: Request) -> Completion:
+    def complete(self, request: backend.Request) -> backend.Completion:
         try:
             completion = self._structured(request) if request.schema else self._call(request)
         except RefusedError as error:
@@ -119,13 +99,13 @@ class ServerBackend:
             remedy = f" {_MATCH_CONTEXTS}" if _OVERFLOW.search(error.said) else ""
             raise RefusedError(f"{error}{remedy}") from None
         except NoReplyError as error:
-            self._call(SANITY_REQUEST)  # If this fails too, the trouble is the server's.
-            raise SilenceError(f"{error} The server answers other questions.") from None
+            self._call(backend.SANITY_REQUEST)  # If this fails too, the trouble is the server's.
+            raise backend.SilenceError(f"{error} The server answers other questions.") from None
         least = _fewest_tokens(request.chat)
         if self._facts.tokenizer:
             least = int(self.count(request.chat) * _COUNTING_SLACK)
         if completion.prompt_tokens < least:
-            raise ModelCallError(
+            raise backend.ModelCallError(
                 f"The server truncated the prompt: it read {completion.prompt_tokens} tokens of at "
                 f"least {least}. {_MATCH_CONTEXTS}"
             )
@@ -136,44 +116,46 @@ class ServerBackend:
         self._connections.close()
         self._is_checked = False
 
-    def _discover(self) -> ServerFacts:
-        return _or_unusable(lambda: discover(self._connections, self._spec))
+    def _discover(self) -> dialect.ServerFacts:
+        return _or_unusable(lambda: dialect.discover(self._connections, self._spec))
 
     def _confirm_facts(self) -> None:
         """Answers of today's server must not be filed under what it served yesterday."""
         known, today = self._facts, self._discover()
         if today != known:
             self._notes.write(self._key, today)
-            raise ModelUnusableError(
+            raise backend.ModelUnusableError(
                 f"{self._spec.url[0]} has changed its model or its context since the last run. "
                 "Run again to use it as it is now."
             )
 
     def _check_sanity(self) -> None:
-        reply = self._call(SANITY_REQUEST)
+        reply = self._call(backend.SANITY_REQUEST)
         if reply.cut_off and not (reply.text or reply.reasoning):  # It thinks out of sight.
             room = min(_ROOM_TO_THINK, self._facts.context // 2)
-            reply = self._call(replace(SANITY_REQUEST, max_tokens=room))
+            reply = self._call(replace(backend.SANITY_REQUEST, max_tokens=room))
         if not reply.insanity:
             return
         complaint = printable(f"{self._spec.url[0]} {reply.insanity}.")
         said = reply.text + reply.reasoning
         if not _WORD.search(said) and (said or not reply.cut_off):
-            raise ModelUnusableError(f"{complaint} Check the server's weights and chat template.")
+            raise backend.ModelUnusableError(
+                f"{complaint} Check the server's weights and chat template."
+            )
         warn(f"{complaint} Going on, but check that it is the model you meant.")
 
-    def _check_thinking(self, request: Request, completion: Completion) -> None:
+    def _check_thinking(self, request: backend.Request, completion: backend.Completion) -> None:
         """Servers ignore a switch that they do not know, and the arm would then belie its name."""
         has_thought = bool(completion.reasoning.strip() or completion.reasoning_tokens)
         remedy = "Remove thinking, and give this server's own switch in extra_body."
         if request.thinking == "off" and has_thought:
-            raise ModelCallError(f"The model thought although thinking is off. {remedy}")
+            raise backend.ModelCallError(f"The model thought although thinking is off. {remedy}")
         # Anthropic tells nothing of a thought, but it refuses a switch that it will not follow.
         self._has_thought |= has_thought or "thinking" in completion.engine["sent"]
         is_free = not (request.schema or completion.cut_off)
         if request.thinking not in (None, "off") and is_free and not self._has_thought:
             problem = "the model did not think although thinking is on"
-            raise ModelSetupError(problem, place=self._spec.url[0], remedy=remedy)
+            raise backend.ModelSetupError(problem, place=self._spec.url[0], remedy=remedy)
 
     def _check_context(self) -> None:
         """Ollama names no context, and drops what exceeds it. So send it a full one."""
@@ -187,15 +169,17 @@ class ServerBackend:
             return
         words = int(context * _COUNTING_SLACK)
         try:
-            read = self._tokens_read(Request([{"role": "user", "content": " test" * words}], 1))
+            read = self._tokens_read(
+                backend.Request([{"role": "user", "content": " test" * words}], 1)
+            )
         except RefusedError as error:
             problem = f"the server refused a prompt of {words} tokens ({error})"
-            raise ModelSetupError(problem, place=url, remedy=_MATCH_CONTEXTS) from None
+            raise backend.ModelSetupError(problem, place=url, remedy=_MATCH_CONTEXTS) from None
         if read < words * _COUNTING_SLACK:
             problem = f"the server truncated a prompt of {words} tokens to {read}"
-            raise ModelSetupError(problem, place=url, remedy=_MATCH_CONTEXTS)
+            raise backend.ModelSetupError(problem, place=url, remedy=_MATCH_CONTEXTS)
 
-    def _tokens_read(self, filler: Request) -> int:
+    def _tokens_read(self, filler: backend.Request) -> int:
         try:
             return self._call(filler).prompt_tokens
         except (RefusedError, NoReplyError) as error:
@@ -204,32 +188,38 @@ class ServerBackend:
         # Some servers will not write a reply of one token.
         return self._call(replace(filler, max_tokens=16)).prompt_tokens
 
-    def _structured(self, request: Request) -> Completion:
+    def _structured(self, request: backend.Request) -> backend.Completion:
         """Once the schema has been shown, a reply without its form is the model's own."""
         completion, schema = self._call(request), request.schema or {}
         is_fair = completion.cut_off or completion.engine["sent"]["schema_in_prompt"]
-        if is_fair or has_form(completion.text, schema):
+        if is_fair or dialect.has_form(completion.text, schema):
             return completion
         shown = self._call(request, "prompt alone")
-        if has_form(shown.text, schema):
+        if dialect.has_form(shown.text, schema):
             self._dialect.put_schema_in("prompt alone")
         return shown
 
-    def _call(self, request: Request, place: SchemaPlace | None = None) -> Completion:
+    def _call(
+        self, request: backend.Request, place: dialect.SchemaPlace | None = None
+    ) -> backend.Completion:
         body = self._dialect.body(request, self._facts, place)
 
-        def read(url: str, reply: Any) -> Completion:
+        def read(url: str, reply: Any) -> backend.Completion:
             try:
-                completion = read_reply(reply, request)
+                completion = dialect.read_reply(reply, request)
             except ValueError as error:
                 raise PassingError(self._connections.without_key(f"{url} sent {error}")) from None
             if completion.is_empty:
                 raise NoReplyError(f"{url} sent an empty reply.")
-            completion.engine = {"model": self._facts.name, "backend": url, **sent(body, request)}
+            completion.engine = {
+                "model": self._facts.name,
+                "backend": url,
+                **dialect.sent(body, request),
+            }
             return completion
 
         try:
-            completion: Completion = self._connections.ask("/chat/completions", body, read)
+            completion: backend.Completion = self._connections.ask("/chat/completions", body, read)
         except RefusedError as error:
             if _SPENT_ON_THINKING in error.said:
                 choice = {"message": {}, "finish_reason": "length"}
@@ -243,7 +233,7 @@ class ServerBackend:
         return completion
 
 
-def _fewest_tokens(chat: Chat) -> int:
+def _fewest_tokens(chat: backend.Chat) -> int:
     """Errs low: a word or three digits is a token at least, and signs are free."""
     text = " ".join(turn["content"] for turn in chat)
     return min(len(_LARGE_PIECE.findall(text)), len(text) // _MOST_CHARACTERS_A_TOKEN)
@@ -254,8 +244,8 @@ def _or_unusable(step: Callable[[], Result]) -> Result:
         return step()
     except RefusedError as error:
         remedy = "It runs, and refused the request: check the model's url, name and extra_body."
-        raise ModelUnusableError(f"{error} {remedy}") from None
-    except (ModelCallError, SilenceError) as error:
-        raise ModelUnusableError(
+        raise backend.ModelUnusableError(f"{error} {remedy}") from None
+    except (backend.ModelCallError, backend.SilenceError) as error:
+        raise backend.ModelUnusableError(
             f"{error} Check that the server runs, and the model's url."
         ) from None

@@ -14,16 +14,7 @@ from pydantic import BaseModel, ValidationError, create_model, model_validator
 
 from rca_pipeline.core.domain import Message, Usage
 from rca_pipeline.core.files import digest
-from rca_pipeline.llm.backend import (
-    Completion,
-    ContextOverflowError,
-    ModelSetupError,
-    Request,
-    Schema,
-    TokenLimitError,
-    UnparseableError,
-    as_chat,
-)
+from rca_pipeline.llm import backend
 from rca_pipeline.llm.bounds import bounded, token_limit
 from rca_pipeline.llm.models import Model
 from rca_pipeline.study.models import Thinking
@@ -46,9 +37,9 @@ class Session:
         self.model = model
         self.replicate = replicate
         self.thinking = thinking or model.settings.thinking
-        self.tools: tuple[Schema, ...] = ()
+        self.tools: tuple[backend.Schema, ...] = ()
         """Shown to the model in its own way. It may call one in `say(..., may_call=True)`."""
-        self.completions: list[Completion] = []
+        self.completions: list[backend.Completion] = []
         self.transcript: list[Message] = []
         """All that was said. What a call repeats of the one before is there once."""
         self.latest: list[Message] = []
@@ -89,7 +80,7 @@ class Session:
         count, marks = self.model.backend.count, _THINKING_MARKS if self.thinking else 0
         if self.tools:
             marks += count([{"role": "user", "content": json.dumps(self.tools)}]) + _TOOL_MARKS
-        return count(as_chat(messages, has_tools=bool(self.tools))) + marks
+        return count(backend.as_chat(messages, has_tools=bool(self.tools))) + marks
 
     def room_for(self, shape: type[BaseModel], *, max_tokens: int | None = None) -> int:
         """The tokens of the context that `ask` needs for its reply."""
@@ -129,7 +120,7 @@ class Session:
 
         try:
             _with_corrections(reply_to, shape, check, tries) if tries > 1 else reply_to([])
-        except (ContextOverflowError, TokenLimitError):
+        except (backend.ContextOverflowError, backend.TokenLimitError):
             if not replies:
                 raise
         valid, problem = [], ""
@@ -139,7 +130,7 @@ class Session:
             except ValidationError as error:
                 problem = str(error)
         if not valid:
-            raise UnparseableError(f"The reply is invalid: {problem}"[:500])
+            raise backend.UnparseableError(f"The reply is invalid: {problem}"[:500])
         return min(reversed(valid), key=lambda tried: len(check(tried[0])))
 
     def _reply(
@@ -147,7 +138,7 @@ class Session:
         given: Sequence[Message],
         corrections: Sequence[Message],
         limit: int,
-        schema: Schema | None = None,
+        schema: backend.Schema | None = None,
         *,
         temperature: float | None = None,
         sample: int = 0,
@@ -155,20 +146,22 @@ class Session:
     ) -> Message:
         messages = [*given, *corrections]
         if (prompt := self.count(messages)) + limit > self.context:
-            raise ContextOverflowError(
+            raise backend.ContextOverflowError(
                 f"A prompt of {prompt} tokens and a reply of up to {limit} "
                 f"exceed the context of {self.context}."
             )
         if isinstance(self.thinking, int) and self.thinking * 2 > self.max_tokens:
-            raise ModelSetupError(
+            raise backend.ModelSetupError(
                 f"a budget of {self.thinking} is over half of a turn of {self.max_tokens} tokens",
                 place="thinking",
                 remedy=f"Lower it, or set the model's max_tokens to {self.thinking * 2} or more.",
             )
-        settings, chat = self.model.settings, as_chat(messages, has_tools=bool(self.tools))
+        settings, chat = self.model.settings, backend.as_chat(messages, has_tools=bool(self.tools))
         seed = int(digest(settings.seed, self.replicate, sample), 16) % 2**31
         sampling = settings.temperature if temperature is None else temperature, settings.top_p
-        request = Request(chat, limit, schema, *sampling, seed, self.thinking, self.tools, may_call)
+        request = backend.Request(
+            chat, limit, schema, *sampling, seed, self.thinking, self.tools, may_call
+        )
         self.completions.append(made := self.model.complete(request))
         calls = (made.call,) if made.call else ()
         reply = Message(
@@ -180,7 +173,7 @@ class Session:
         self._last_exchange = [*messages, reply]
         if made.cut_off and not calls and (schema or may_call or not made.text):
             detail = f"The model spent all {limit} tokens of a turn before its reply was whole."
-            raise TokenLimitError(detail)
+            raise backend.TokenLimitError(detail)
         return reply
 
 

@@ -17,15 +17,8 @@ from llguidance import LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 
 from rca_pipeline.core.domain import Message, ToolCall
-from rca_pipeline.llm.backend import (
-    Chat,
-    ModelSetupError,
-    Schema,
-    as_chat,
-    split_call,
-    style_of,
-    template_switches,
-)
+from rca_pipeline.llm import backend
+from rca_pipeline.llm.backend import Chat, ModelSetupError, Schema
 from rca_pipeline.study.models import Thinking
 
 _LONGEST_TOKEN = 1024
@@ -61,7 +54,7 @@ class Vocabulary:
         if not template:
             remedy = "Choose the instruct or chat version of the model."
             raise ModelSetupError("has no chat template", file=file, remedy=remedy)
-        self.style = style_of(template)
+        self.style = backend.style_of(template)
         self.can_think = self.style is not None
         self.size = self._llama.n_vocab()
         ends = (self._llama.token_eos(), self._llama.token_bos())
@@ -88,11 +81,13 @@ class Vocabulary:
             Message(role="assistant", content="", tool_calls=(call,)),
             Message(role="tool", content="Seen."),
         ]
-        written = self.prompt(as_chat(exchange, has_tools=True))
-        return "tools" in self._formatter.template and split_call(written)[1] == call
+        written = self.prompt(backend.as_chat(exchange, has_tools=True))
+        return "tools" in self._formatter.template and backend.split_call(written)[1] == call
 
     def prompt(self, chat: Chat, thinking: Thinking = None, tools: Sequence[Schema] = ()) -> str:
-        switches: dict[str, Any] = template_switches(thinking) | {"tools": list(tools) or None}
+        switches: dict[str, Any] = backend.template_switches(thinking) | {
+            "tools": list(tools) or None
+        }
         try:
             return self._formatter(messages=list(map(self._as_templated, chat)), **switches).prompt
         except (ValueError, TemplateError) as error:

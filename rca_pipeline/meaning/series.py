@@ -8,13 +8,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from rca_pipeline.core.domain import TERMS, Exporter, Meaning, SystemFacts
-from rca_pipeline.meaning.catalogue import PART, Catalogue, Entry, plain
 from rca_pipeline.meaning.vocabulary import (
     CALLEES,
+    PART,
+    Catalogue,
+    Entry,
     by_words,
     declared_unit,
     is_label_of,
     outcome_of,
+    plain,
     says,
     stated,
     words,

@@ -14,18 +14,7 @@ from rca_pipeline.core.files import write_atomically
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import spreadsheet_safe
 from rca_pipeline.core.typed_files import Row, read_table
-from rca_pipeline.openrca.formats import (
-    COLUMNS,
-    ELEMENTS,
-    LEVELS,
-    TASKS,
-    Query,
-    is_in_official_form,
-    read_prediction,
-    read_queries,
-    scoring_points,
-    write_prediction,
-)
+from rca_pipeline.openrca import formats
 from rca_pipeline.openrca.scorer import PUBLISHED_CHANCE, score
 from rca_pipeline.store.labels import read_truths
 from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts, read_incidents
@@ -43,7 +32,7 @@ class ScoredRow:
 
     @property
     def level(self) -> str:
-        return LEVELS[len(TASKS[self.task]) - 1]
+        return formats.LEVELS[len(formats.TASKS[self.task]) - 1]
 
 
 def score_files(
@@ -65,12 +54,14 @@ def score_files(
     scored, warnings = [], []
     for (query_file, files), system in zip(runs.items(), _names(list(runs)), strict=True):
         # Both files give times on the same clock, so any one zone will do.
-        asked = read_queries(query_file, UTC)
+        asked = formats.read_queries(query_file, UTC)
         for replicate, file in enumerate(files, start=1):
             rows = _prediction_rows(file, query_file, len(asked))
             warnings += _doubts(file, rows, asked)
             for row_id, (row, query) in enumerate(zip(rows, asked, strict=True)):
-                scores = score(query.task, read_prediction(row["prediction"], UTC), query.truths)
+                scores = score(
+                    query.task, formats.read_prediction(row["prediction"], UTC), query.truths
+                )
                 scored.append(ScoredRow(system, replicate, row_id, query.name, scores))
     return scored, warnings
 
@@ -83,7 +74,7 @@ def summarise(rows: Sequence[ScoredRow]) -> dict[str, Any]:
         return {part: _counts(group) for part, group in groups.items() if group}
 
     elements = {}
-    for element in ELEMENTS:
+    for element in formats.ELEMENTS:
         if asked := [row for row in rows if element in row.scores]:
             runs = _replicates(asked)
             accuracy = median(fmean(row.scores[element] for row in run) for run in runs)
@@ -93,8 +84,8 @@ def summarise(rows: Sequence[ScoredRow]) -> dict[str, Any]:
     return {
         **_counts(rows),
         "replicates": len(_replicates(rows)),
-        "by_level": by(lambda row: row.level, LEVELS),
-        "by_task": by(lambda row: row.task, list(TASKS)),
+        "by_level": by(lambda row: row.level, formats.LEVELS),
+        "by_task": by(lambda row: row.task, list(formats.TASKS)),
         "by_system": by(lambda row: row.system, [row.system for row in rows if not row.row_id]),
         "elements": elements,
     }
@@ -141,7 +132,7 @@ def _prediction_rows(file: Path, query_file: Path, wanted: int) -> list[Row]:
     return rows
 
 
-def _doubts(file: Path, rows: Sequence[Row], queries: Sequence[Query]) -> list[str]:
+def _doubts(file: Path, rows: Sequence[Row], queries: Sequence[formats.Query]) -> list[str]:
     pairs = zip(rows, queries, strict=True)
     doubts = {
         "answer another instruction than their query's; check the order of the files": [
@@ -150,10 +141,12 @@ def _doubts(file: Path, rows: Sequence[Row], queries: Sequence[Query]) -> list[s
             if row["instruction"] and row["instruction"].split() != query.row["instruction"].split()
         ],
         "name no failure in the benchmark's form, and score 0": [
-            row for row in rows if row["prediction"] and not read_prediction(row["prediction"], UTC)
+            row
+            for row in rows
+            if row["prediction"] and not formats.read_prediction(row["prediction"], UTC)
         ],
         "have extra keys or keys out of order, which the official scorer would not read": [
-            row for row in rows if not is_in_official_form(row["prediction"])
+            row for row in rows if not formats.is_in_official_form(row["prediction"])
         ],
     }
     return [
@@ -180,11 +173,11 @@ def export(
         (
             query.task.name,
             query.task.instruction,
-            scoring_points(query.task, truths[query.id], zone),
+            formats.scoring_points(query.task, truths[query.id], zone),
         )
         for query in incidents
     ]
-    yield _write(folder / "query.csv", COLUMNS, queries), len(queries), len(queries)
+    yield _write(folder / "query.csv", formats.COLUMNS, queries), len(queries), len(queries)
 
     for arm in arms:
         attempts = read_attempts(data.only(dataset, arm), transcripts=False)
@@ -194,7 +187,7 @@ def export(
         rows = []
         for row_id, incident in enumerate(incidents):
             task = incident.task
-            prediction = write_prediction(answers.get(incident.id, ()), task.elements, zone)
+            prediction = formats.write_prediction(answers.get(incident.id, ()), task.elements, zone)
             rows.append((row_id, task.name, task.instruction, prediction))
         columns = ("row_id", "task_index", "instruction", "prediction")
         filled = sum(bool(row[-1]) for row in rows)

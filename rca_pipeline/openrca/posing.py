@@ -12,15 +12,9 @@ from rca_pipeline.core.messages import track
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.llm.models import model_identity, open_model
 from rca_pipeline.llm.session import Session
+from rca_pipeline.openrca import instruction
 from rca_pipeline.openrca.formats import FIELDS, Query, read_queries, task_named
-from rca_pipeline.openrca.instruction import (
-    Posed,
-    TaskSpecification,
-    UnreadableError,
-    read_scope,
-    synthesise,
-    window_incident,
-)
+from rca_pipeline.openrca.instruction import Posed, TaskSpecification, UnreadableError
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.reading import read_yaml
 from rca_pipeline.study.study import Study
@@ -49,7 +43,7 @@ def pose_queries(
     if file := _query_file(spec):
         return _read(file, dataset, spec, facts, truths)
     how = read_yaml(spec.task_spec, TaskSpecification) if spec.task_spec else TaskSpecification()
-    posed = synthesise(how, facts, incidents, truths)
+    posed = instruction.synthesise(how, facts, incidents, truths)
     if spec.format == "nezha" and any("time" in query.task.elements for query in posed.incidents):
         posed.warnings.append(
             "Nezha keeps logs and spans only for the minutes after each injection, so their mere "
@@ -105,7 +99,7 @@ def _read(
 def _incident(query: Query, dataset: str, facts: SystemFacts) -> Incident:
     row, words = query.row, query.row.need("instruction")
     try:
-        scope = read_scope(words)
+        scope = instruction.read_scope(words)
     except UnreadableError as error:
         remedy = "Write it like 'On March 4, 2021, from 14:30 to 15:00, there were two failures'."
         raise row.error("instruction", str(error), remedy) from None
@@ -113,7 +107,7 @@ def _incident(query: Query, dataset: str, facts: SystemFacts) -> Incident:
         problem = f"counts {scope.failures}, and the scoring points {len(query.truths)} failures"
         raise row.error("instruction", problem, "Correct one of them.")
     start, end = (time.replace(tzinfo=facts.zone) for time in (scope.start, scope.end))
-    blank = window_incident(dataset, query.id, start, end, facts.zone)
+    blank = instruction.window_incident(dataset, query.id, start, end, facts.zone)
     return replace(blank, task=task_named(query.name, scope.failures, words))
 
 
@@ -137,7 +131,9 @@ def reword(posed: Posed, study: Study, model: str) -> Posed:
 
 def says_the_same(words: str, incident: Incident) -> bool:
     try:
-        same_scope = read_scope(words) == read_scope(incident.task.instruction)
+        same_scope = instruction.read_scope(words) == instruction.read_scope(
+            incident.task.instruction
+        )
     except UnreadableError:
         return False
     asked = {element for element, sign in _MENTIONS.items() if re.search(sign, words, re.I)}

@@ -1,22 +1,17 @@
-"""What a partition is built from, with its code and prompts, and building it unless what is
-published is still current."""
+"""Building one partition: its fingerprint, its draft and its publishing, here or on a cluster."""
 
 import time
-from collections.abc import Callable, Iterable
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from rca_pipeline.core import source_code
 from rca_pipeline.core.files import content_digest, digest, stamp_of
-from rca_pipeline.core.messages import RunError, UserError
-from rca_pipeline.core.source_code import (
-    LIBRARY,
-    PACKAGE,
-    data_named_in,
-    module_file,
-    modules_run_by,
-)
+from rca_pipeline.core.messages import RunError, UserError, track
 from rca_pipeline.core.text import masked
 from rca_pipeline.pipeline.stage import Cell, Job, Stage
 from rca_pipeline.store.checks import ChecksFailedError
@@ -28,6 +23,10 @@ from rca_pipeline.study.study import Study
 CODE, TABLE = "its code or prompts", "the table "
 
 _LOADED_NS = time.time_ns()
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_CONNECT_SECONDS = 10
 
 
 def job_for(stage: Stage, study: Study, dataset: str, arm: str, limit: int | None = None) -> Job:
@@ -95,7 +94,7 @@ def build_scratch(stages: Iterable[Stage], study: Study, cell: Cell) -> None:
 
 def code_digest(names: Iterable[str | Path]) -> str:
     """One digest of the given files and folders. Relative names lie under the library."""
-    paths = (LIBRARY / name for name in names)
+    paths = (source_code.LIBRARY / name for name in names)
     files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return _digest_of(file for file in files if "__pycache__" not in file.parts)
 
@@ -112,14 +111,16 @@ def function_digest(study: Study, functions: Iterable[Callable[..., Any]]) -> st
     it counts as new whenever the study is loaded.
     """
     modules = {"" if "<locals>" in code.__qualname__ else code.__module__ for code in functions}
-    on_disk = {name for name in modules if name not in ("", "__main__") and module_file(name)}
+    on_disk = {
+        name for name in modules if name not in ("", "__main__") and source_code.module_file(name)
+    }
     return digest(module_digest(on_disk), study.loading if modules - on_disk else None)
 
 
 def require_unedited(modules: Iterable[str]) -> None:
     """Refuse to store what old code computes under the digest of the new."""
     for file in (file for module in modules for file in _files_run_by(module)):
-        is_ours = file.suffix == ".py" and LIBRARY in file.parents
+        is_ours = file.suffix == ".py" and source_code.LIBRARY in file.parents
         if is_ours and (stamp := stamp_of(file)) and _LOADED_NS < stamp.modified <= time.time_ns():
             raise RunError(f"{file} has changed since it was loaded. Start Python anew, and rerun.")
 
@@ -128,14 +129,14 @@ def workflow_module(study: Study, arm: Arm) -> Path:
     """The file of an arm's workflow. A user's own may lie beside the study file."""
     study.load_plugins()
     name = arm.info.entry.partition(":")[0]
-    if file := module_file(name):
+    if file := source_code.module_file(name):
         return file
     remedy = "Put it beside this file, or install it."
     raise UserError(f"there is no module '{name}'", file=study.file, place="arms", remedy=remedy)
 
 
 def _files_run_by(module: str) -> Iterable[Path]:
-    if not module.startswith(f"{PACKAGE}."):
+    if not module.startswith(f"{source_code.PACKAGE}."):
         return _find_files(module)
     # Walking the imports for each partition is slow, so it waits for one of the files to change.
     files, stamps = _library_files(module)
@@ -151,9 +152,53 @@ def _library_files(module: str) -> tuple[list[Path], list[object]]:
 
 
 def _find_files(module: str) -> list[Path]:
-    files = modules_run_by([module]).values()
-    return [*files, *data_named_in(files)]
+    files = source_code.modules_run_by([module]).values()
+    return [*files, *source_code.data_named_in(files)]
 
 
 def _digest_of(files: Iterable[Path]) -> str:
     return digest(sorted((file.name, content_digest(file)) for file in set(files)))
+
+
+def require_cluster(study: Study) -> None:
+    def refuse(problem: str, remedy: str) -> UserError:
+        return UserError(problem, file=study.file, place="engine.dask", remedy=remedy)
+
+    if not find_spec("dagster_dask"):
+        raise refuse("Dask is not installed", "Install rca-pipeline[cluster].")
+    from distributed import Client
+
+    try:
+        with Client(study.engine.dask, timeout=_CONNECT_SECONDS) as client:
+            seen = client.run(study.file.exists)
+    except (OSError, ValueError):
+        problem = f"no Dask scheduler answers at {study.engine.dask}"
+        raise refuse(problem, "Start it, or remove this key to run here.") from None
+    if not seen:
+        raise refuse("the scheduler has no workers", "Start one with `dask worker`.")
+    if blind := [worker for worker, has_study in seen.items() if not has_study]:
+        raise refuse(f"{blind[0]} cannot see this file", "Mount its folder there at the same path.")
+
+
+def spread(
+    study: Study, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], name: str
+) -> list[Result]:
+    """Results in the order of `items`. Dask gives a dead worker's tasks to another."""
+    from distributed import Client, as_completed, get_worker, worker_client
+
+    try:
+        get_worker()
+        # Gives up this worker's slot while it waits, or one worker alone would never finish.
+        connection = worker_client()
+    except ValueError:
+        connection = Client(study.engine.dask)
+    size = study.engine.incidents_per_task
+    with connection as client:
+        batches = [items[start : start + size] for start in range(0, len(items), size)]
+        futures = [
+            client.submit(work, batch, key=f"incidents_of_{name}-{uuid.uuid4().hex}")
+            for batch in batches
+        ]
+        for future in track(as_completed(futures), name, len(futures)):
+            future.result()
+        return [result for results in client.gather(futures) for result in results]

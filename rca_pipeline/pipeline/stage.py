@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from typing import Any, Literal, get_args
 
 from rca_pipeline.core.source_code import LIBRARY
-from rca_pipeline.store.contract import Table
+from rca_pipeline.store.database import Table
 from rca_pipeline.store.snapshot import Snapshot
 from rca_pipeline.store.store import Draft, Manifest, Partition
 from rca_pipeline.study.arms import Arm

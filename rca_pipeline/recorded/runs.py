@@ -9,23 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from rca_pipeline.core.domain import (
-    Alert,
-    Attempt,
-    Case,
-    Edge,
-    Hypothesis,
-    Incident,
-    Message,
-    Status,
-    ToolCall,
-    Usage,
-)
+from rca_pipeline.core import domain
 from rca_pipeline.core.messages import UserError
 
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 """What reading JSON of the wrong shape raises."""
-_STATUS_BY_PHRASE: dict[str, Status] = {
+_STATUS_BY_PHRASE: dict[str, domain.Status] = {
     "No alerts detected": "no_alerts",
     "GraphRecursionError": "step_limit",
     "OutputParserException": "unparseable",
@@ -47,10 +36,10 @@ _ALERT_LINE = re.compile(
 _REPEATS = re.compile(r"\(occurred (\d+) times")
 
 
-def read_recorded(file: Path, incidents: Sequence[Incident]) -> list[Attempt]:
+def read_recorded(file: Path, incidents: Sequence[domain.Incident]) -> list[domain.Attempt]:
     """One attempt for each of `incidents`. One that the file lacks is an error, so a miss."""
     wanted = {incident.id for incident in incidents}
-    found: dict[str, Attempt] = {}
+    found: dict[str, domain.Attempt] = {}
     for number, line in numbered_lines(file):
         try:
             record = json.loads(line)
@@ -62,7 +51,8 @@ def read_recorded(file: Path, incidents: Sequence[Incident]) -> list[Attempt]:
             raise malformed(file, number, "a recorded run", error) from None
     lacking = "The recorded file has no run of this incident."
     return [
-        found.get(incident.id) or Attempt(incident=incident.id, status="error", detail=lacking)
+        found.get(incident.id)
+        or domain.Attempt(incident=incident.id, status="error", detail=lacking)
         for incident in incidents
     ]
 
@@ -78,14 +68,14 @@ def malformed(file: Path, line: int, expected: str, error: Exception) -> UserErr
     return UserError(f"is not {expected}: {reason}", file=file, place=f"line {line}", remedy=remedy)
 
 
-def _attempt(record: dict[str, Any], provenance: dict[str, Any]) -> Attempt:
+def _attempt(record: dict[str, Any], provenance: dict[str, Any]) -> domain.Attempt:
     past_steps = decoded(record.get("past_steps"))
     outer, executed = message_fields(record.get("messages")), list(step_fields(past_steps))
     causes = (record.get("final_response") or {}).get("root_causes") or ()
     hypotheses = tuple(map(_hypothesis, causes))
     usage = _usage([*outer, *executed], float(record.get("ttr") or 0))
     status, detail = _outcome(record.get("error"), hypotheses)
-    return Attempt(
+    return domain.Attempt(
         incident=str(record["fault_id"]),
         status=status,
         detail=detail,
@@ -97,7 +87,7 @@ def _attempt(record: dict[str, Any], provenance: dict[str, Any]) -> Attempt:
     )
 
 
-def _transcript(outer: Sequence[Fields], executed: Sequence[Fields]) -> tuple[Message, ...]:
+def _transcript(outer: Sequence[Fields], executed: Sequence[Fields]) -> tuple[domain.Message, ...]:
     """Executed steps come before the closing reply, which is drawn from them."""
     messages = [to_message(fields) for fields in outer]
     place = len(messages) - bool(messages and messages[-1].role == "assistant")
@@ -105,9 +95,9 @@ def _transcript(outer: Sequence[Fields], executed: Sequence[Fields]) -> tuple[Me
     return tuple(messages)
 
 
-def _hypothesis(cause: dict[str, Any]) -> Hypothesis:
+def _hypothesis(cause: dict[str, Any]) -> domain.Hypothesis:
     path_text = cause.get("propagation_path") or ""
-    return Hypothesis(
+    return domain.Hypothesis(
         location=cause.get("location") or "",
         fault_type=cause.get("type") or "",
         description=cause.get("description") or "",
@@ -117,12 +107,12 @@ def _hypothesis(cause: dict[str, Any]) -> Hypothesis:
     )
 
 
-def _usage(messages: Sequence[Fields], seconds: float) -> Usage:
+def _usage(messages: Sequence[Fields], seconds: float) -> domain.Usage:
     """The records leave out the tokens of the structured restatement, but not its time."""
     counts = [
         message.get("usage_metadata") or {} for message in messages if message["type"] == "ai"
     ]
-    return Usage(
+    return domain.Usage(
         calls=len(counts),
         prompt_tokens=sum(count.get("input_tokens", 0) for count in counts),
         completion_tokens=sum(count.get("output_tokens", 0) for count in counts),
@@ -130,7 +120,9 @@ def _usage(messages: Sequence[Fields], seconds: float) -> Usage:
     )
 
 
-def _outcome(error: str | list[str] | None, hypotheses: Sequence[Hypothesis]) -> tuple[Status, str]:
+def _outcome(
+    error: str | list[str] | None, hypotheses: Sequence[domain.Hypothesis]
+) -> tuple[domain.Status, str]:
     if hypotheses:
         return "ok", ""
     if not error:
@@ -154,13 +146,13 @@ def message_fields(value: Any) -> list[Fields]:
     return [message["kwargs"] for message in decoded(value)]
 
 
-def to_message(fields: Fields, phase: str = "") -> Message:
+def to_message(fields: Fields, phase: str = "") -> domain.Message:
     role = _ROLES[fields["type"]]
     content, reasoning = fields["content"], ""
     if role == "assistant" and content.lstrip().startswith("<think>"):
         # A reply that ran out of tokens never closes the tag, and is all reasoning.
         reasoning, _, content = content.lstrip().removeprefix("<think>").partition("</think>")
-    return Message(
+    return domain.Message(
         role=role,
         content=content.strip(),
         reasoning=reasoning.strip(),
@@ -181,24 +173,24 @@ def step_fields(past_steps: Sequence[Any]) -> Iterator[Fields]:
                 yield from message_fields([result] if isinstance(result, dict) else result)
 
 
-def _tool_call(call: Fields) -> ToolCall:
+def _tool_call(call: Fields) -> domain.ToolCall:
     arguments = call["args"]
     # Command R+ wraps its arguments once more.
     if "tool_name" in arguments and isinstance(arguments.get("parameters"), dict):
         arguments = arguments["parameters"]
-    return ToolCall(name=call["name"], arguments=arguments)
+    return domain.ToolCall(name=call["name"], arguments=arguments)
 
 
-def parse_path(text: str) -> tuple[Edge, ...]:
+def parse_path(text: str) -> tuple[domain.Edge, ...]:
     """The hops of one chain in that notation. A list of chains, or prose, has none."""
     parts = [(part or "").strip(_DECORATION) for part in _ARROW.split(text)]
     names, labels = parts[::2], parts[1::2]
     if any(len(name.split()) != 1 for name in names):
         return ()
-    return tuple(map(Edge, names, labels, names[1:]))
+    return tuple(map(domain.Edge, names, labels, names[1:]))
 
 
-def as_prompted(case: Case, attempt: Attempt) -> Case:
+def as_prompted(case: domain.Case, attempt: domain.Attempt) -> domain.Case:
     """The study left some alerts out of its prompts. A record with no prompt keeps them all."""
     zone = case.facts.zone
     prompts = (message.content for message in attempt.transcript if message.role == "user")
@@ -207,15 +199,15 @@ def as_prompted(case: Case, attempt: Attempt) -> Case:
 
 
 @lru_cache(maxsize=32_768)
-def _alert(line: tuple[str, str, str, str, str], zone: tzinfo) -> Alert:
+def _alert(line: tuple[str, str, str, str, str], zone: tzinfo) -> domain.Alert:
     """Cached, because every arm repeats the same lines. The prompts give an alert no id."""
     stamp, modality, caller, entity, rest = line
     time = datetime.fromisoformat(stamp).replace(tzinfo=zone)
     if modality == "LOG":
         summed = _REPEATS.search(rest)
         count = int(summed[1]) if summed else rest.count(" >>> ") + 1
-        return Alert("", "log", time, entity, signal=rest.strip(), kind="rare", count=count)
+        return domain.Alert("", "log", time, entity, signal=rest.strip(), kind="rare", count=count)
     signal, _, kind = rest.strip().rpartition(" | ")
     if modality == "METRIC":
-        return Alert("", "metric", time, entity, signal, kind)
-    return Alert("", "trace", time, entity, signal, kind, caller=caller)
+        return domain.Alert("", "metric", time, entity, signal, kind)
+    return domain.Alert("", "trace", time, entity, signal, kind, caller=caller)

@@ -6,22 +6,9 @@ from rca_pipeline.annotation.auditor import RULES
 from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.scoring.score import SCORERS
+from rca_pipeline.store import tables
 from rca_pipeline.store.cases import CASE_TABLES
 from rca_pipeline.store.store import Draft, Manifest
-from rca_pipeline.store.tables import (
-    ACCURACY,
-    ANNOTATOR_QUALITY,
-    ASSESSMENTS,
-    ATTEMPTS,
-    FINDINGS,
-    OF_RQ1,
-    RQ2,
-    RQ3,
-    RQ3_PAIRS,
-    RQ4,
-    SCORES,
-    TRUTHS,
-)
 from rca_pipeline.study.study import Study
 
 
@@ -62,9 +49,9 @@ STAGE = Stage(
     build,
     reads=(
         *CASE_TABLES,
-        *(TRUTHS, ATTEMPTS, SCORES, ACCURACY),
-        *(FINDINGS, ASSESSMENTS, ANNOTATOR_QUALITY),
-        *(*OF_RQ1, RQ2, RQ3, RQ3_PAIRS, RQ4),
+        *(tables.TRUTHS, tables.ATTEMPTS, tables.SCORES, tables.ACCURACY),
+        *(tables.FINDINGS, tables.ASSESSMENTS, tables.ANNOTATOR_QUALITY),
+        *(*tables.OF_RQ1, tables.RQ2, tables.RQ3, tables.RQ3_PAIRS, tables.RQ4),
     ),
     inputs=lambda job: {
         "the study file's path": str(job.study.file),

@@ -1,22 +1,8 @@
 """A stage for each of the four research questions. Polars is loaded only when one is built."""
 
 from rca_pipeline.pipeline.stage import Job, Stage
+from rca_pipeline.store import tables
 from rca_pipeline.store.store import Draft
-from rca_pipeline.store.tables import (
-    ACCURACY,
-    ALERTS,
-    ASSESSMENTS,
-    ATTEMPTS,
-    FINDINGS,
-    INCIDENTS,
-    OF_RQ1,
-    RQ2,
-    RQ3,
-    RQ3_PAIRS,
-    RQ4,
-    SCORES,
-    TRUTHS,
-)
 
 
 def _accuracy(job: Job, draft: Draft) -> None:
@@ -32,7 +18,7 @@ def _accuracy(job: Job, draft: Draft) -> None:
     pairs = paired.arm_pairs(job.study.arms.values()).remove(factor="modalities")
     models = head_to_head.model_table(job.study, hits, dropped)
     for table, rows in zip(
-        OF_RQ1, (arms, paired.effects(hits, pairs), models, tools, leaks), strict=True
+        tables.OF_RQ1, (arms, paired.effects(hits, pairs), models, tools, leaks), strict=True
     ):
         draft.add(table, rows)
 
@@ -42,7 +28,7 @@ def _modalities(job: Job, draft: Draft) -> None:
 
     pairs = arm_pairs(job.study.arms.values()).filter(factor="modalities")
     with job.data.connect() as database:
-        draft.add(RQ2, effects(hits_in(database), pairs))
+        draft.add(tables.RQ2, effects(hits_in(database), pairs))
 
 
 def _prevalence(job: Job, draft: Draft) -> None:
@@ -50,8 +36,8 @@ def _prevalence(job: Job, draft: Draft) -> None:
 
     with job.data.connect() as database:
         failures = failures_in(database)
-    draft.add(RQ3, prevalence(failures))
-    draft.add(RQ3_PAIRS, co_occurrence(failures))
+    draft.add(tables.RQ3, prevalence(failures))
+    draft.add(tables.RQ3_PAIRS, co_occurrence(failures))
 
 
 def _risks(job: Job, draft: Draft) -> None:
@@ -60,7 +46,7 @@ def _risks(job: Job, draft: Draft) -> None:
 
     with job.data.connect() as database:
         hits = hits_in(database, pool_replicates=False)
-        draft.add(RQ4, risks(failures_in(database), hits))
+        draft.add(tables.RQ4, risks(failures_in(database), hits))
 
 
 RQ1_STAGE = Stage(
@@ -69,8 +55,15 @@ RQ1_STAGE = Stage(
     "How accurate are the agents? Outcomes, costs, tool use and paired comparisons.",
     "study",
     _accuracy,
-    reads=(INCIDENTS, TRUTHS, ALERTS, ATTEMPTS, SCORES, ACCURACY),
-    writes=OF_RQ1,
+    reads=(
+        tables.INCIDENTS,
+        tables.TRUTHS,
+        tables.ALERTS,
+        tables.ATTEMPTS,
+        tables.SCORES,
+        tables.ACCURACY,
+    ),
+    writes=tables.OF_RQ1,
     inputs=lambda job: {"the prices": job.study.prices, "early stopping": job.study.early_stopping},
 )
 RQ2_STAGE = Stage(
@@ -79,8 +72,8 @@ RQ2_STAGE = Stage(
     "Which modality matters? The paired change in accuracy when each is left out.",
     "study",
     _modalities,
-    reads=(INCIDENTS, ATTEMPTS, SCORES),
-    writes=(RQ2,),
+    reads=(tables.INCIDENTS, tables.ATTEMPTS, tables.SCORES),
+    writes=(tables.RQ2,),
 )
 RQ3_STAGE = Stage(
     "rq3",
@@ -88,8 +81,8 @@ RQ3_STAGE = Stage(
     "Which reasoning failures appear? Prevalence and co-occurrence.",
     "study",
     _prevalence,
-    reads=(INCIDENTS, ATTEMPTS, ASSESSMENTS, FINDINGS),
-    writes=(RQ3, RQ3_PAIRS),
+    reads=(tables.INCIDENTS, tables.ATTEMPTS, tables.ASSESSMENTS, tables.FINDINGS),
+    writes=(tables.RQ3, tables.RQ3_PAIRS),
 )
 RQ4_STAGE = Stage(
     "rq4",
@@ -97,6 +90,6 @@ RQ4_STAGE = Stage(
     "Do failures cost correctness? The risk of a hit with and without each.",
     "study",
     _risks,
-    reads=(INCIDENTS, ATTEMPTS, SCORES, ASSESSMENTS, FINDINGS),
-    writes=(RQ4,),
+    reads=(tables.INCIDENTS, tables.ATTEMPTS, tables.SCORES, tables.ASSESSMENTS, tables.FINDINGS),
+    writes=(tables.RQ4,),
 )

@@ -11,15 +11,9 @@ from rca_pipeline.core.truth import Truth
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.scoring.ranked import as_scored
 from rca_pipeline.scoring.score import SCORERS, outside_scores
+from rca_pipeline.store import snapshot
 from rca_pipeline.store.cases import CASE_TABLES, read_cases
 from rca_pipeline.store.labels import read_truths
-from rca_pipeline.store.snapshot import (
-    Row,
-    read_attempts,
-    read_facts,
-    read_incident_graphs,
-    read_incidents,
-)
 from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import ACCURACY, ATTEMPTS, SCORES, TRUTHS
 
@@ -28,7 +22,7 @@ def build(job: Job, draft: Draft) -> None:
     # Built-in scores need no alerts or transcripts, which take longer to read than to score.
     reads_all = bool(outside_scores())
     cases = read_cases(job.data) if reads_all else _without_alerts(job)
-    attempts = read_attempts(job.data, transcripts=reads_all)
+    attempts = snapshot.read_attempts(job.data, transcripts=reads_all)
     scored = score_attempts(attempts, cases, read_truths(job.data), bool(job.arm.recordings))
     not_run = sum(attempt.status == NOT_RUN for attempt in attempts)
     arm = {"dataset": job.dataset, **job.arm.columns(), "errors": not_run}
@@ -37,14 +31,14 @@ def build(job: Job, draft: Draft) -> None:
 
 
 def _without_alerts(job: Job) -> list[Case]:
-    facts, incidents = read_facts(job.data), read_incidents(job.data)
-    graphs = read_incident_graphs(job.data, incidents)
+    facts, incidents = snapshot.read_facts(job.data), snapshot.read_incidents(job.data)
+    graphs = snapshot.read_incident_graphs(job.data, incidents)
     return [Case(asked, facts_for(asked, facts), (), graphs[asked.id]) for asked in incidents]
 
 
 class Scored(NamedTuple):
-    scores: list[Row]
-    accuracy: list[Row]
+    scores: list[snapshot.Row]
+    accuracy: list[snapshot.Row]
 
 
 def score_attempts(
@@ -89,7 +83,7 @@ def score_attempts(
 
 def _marks(
     key: str, family: Any, case: Case, attempt: Attempt, truths: Sequence[Truth]
-) -> Iterator[Row]:
+) -> Iterator[snapshot.Row]:
     """What one registered score gives one attempt, and what it gives the two guesses."""
     scorer, shared = SCORERS[key], {"incident": attempt.incident, "fault": case.incident.original}
     try:

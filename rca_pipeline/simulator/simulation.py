@@ -29,7 +29,7 @@ from rca_pipeline.simulator.system import (
     draw_fault,
     strain,
 )
-from rca_pipeline.store.contract import TIME
+from rca_pipeline.store.database import TIME
 
 _SLOT_MINUTES = SLOT // timedelta(minutes=1)
 _VISITS_IN_A_PIECE = 400_000

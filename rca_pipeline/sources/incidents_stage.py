@@ -30,23 +30,13 @@ from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.sources.facts import BUILT_IN, apply_topology
 from rca_pipeline.sources.own_labels import read_labels, with_own_labels
 from rca_pipeline.sources.source import Episode, Labels, ReadyMade, Source, open_source
+from rca_pipeline.store import tables
+from rca_pipeline.store.cases import masked_telemetry
 from rca_pipeline.store.database import Database
 from rca_pipeline.store.labels import truth_row
-from rca_pipeline.store.masking import masked_telemetry
 from rca_pipeline.store.snapshot import alert_row, edge_rows, incident_row, node_rows, system_row
 from rca_pipeline.store.store import Draft
-from rca_pipeline.store.tables import (
-    COVERAGE,
-    DISTURBANCES,
-    INCIDENTS,
-    RAW,
-    SUPPLIED_ALERTS,
-    SUPPLIED_EDGES,
-    SUPPLIED_NODES,
-    SYSTEMS,
-    TRUTHS,
-)
-from rca_pipeline.study.catalogue import SOURCES
+from rca_pipeline.study.arms import SOURCES
 from rca_pipeline.study.reading import fold, read_yaml
 
 _FARTHEST_HOURS = 14
@@ -144,7 +134,9 @@ class Coverage:
         self.incidents = incidents
         self._starts = np.floor([incident.start.timestamp() for incident in incidents])
         self._ends = np.ceil([incident.end.timestamp() for incident in incidents])
-        self._totals = [_running_total(telemetry, RAW[modality].name) for modality in MODALITIES]
+        self._totals = [
+            _running_total(telemetry, tables.RAW[modality].name) for modality in MODALITIES
+        ]
 
     def records(self, hours: int = 0) -> NDArray[np.int64]:
         """By modality and incident, with the windows moved by `hours`."""
@@ -180,7 +172,9 @@ class Coverage:
             )
         if (partial := ~bare & ~covered[held].all(axis=0)).any():
             lacking = (held & ~covered[:, partial].all(axis=1)).tolist()
-            names = " or ".join(RAW[m].name for m, x in zip(MODALITIES, lacking, strict=True) if x)
+            names = " or ".join(
+                tables.RAW[m].name for m, x in zip(MODALITIES, lacking, strict=True) if x
+            )
             yield (
                 f"{partial.sum()} of {len(bare)} incidents have no {names}; see the view "
                 "`coverage`." + self._hint(np.ones_like(bare), zone)
@@ -249,14 +243,14 @@ def write(source: Source, listed: Callable[[Database], Labels], job: Job, draft:
         coverage = Coverage(telemetry, incidents)
 
     disturbed = sorted(others | {(i.start, i.end) for i in incidents})
-    draft.add(SYSTEMS, [system_row(dataset, facts)])
-    draft.add(INCIDENTS, map(incident_row, incidents))
-    draft.add(TRUTHS, (truth_row(dataset, truth) for truth in truths))
+    draft.add(tables.SYSTEMS, [system_row(dataset, facts)])
+    draft.add(tables.INCIDENTS, map(incident_row, incidents))
+    draft.add(tables.TRUTHS, (truth_row(dataset, truth) for truth in truths))
     draft.add(
-        DISTURBANCES,
+        tables.DISTURBANCES,
         ({"dataset": dataset, "start_time": start, "end_time": end} for start, end in disturbed),
     )
-    draft.add(COVERAGE, coverage.rows(evidence.modalities))
+    draft.add(tables.COVERAGE, coverage.rows(evidence.modalities))
     _add_supplied(job, draft, source, evidence, {incident.id for incident in incidents})
     if not incidents:
         warnings.append("no incident is listed, so there is nothing to diagnose.")
@@ -269,13 +263,15 @@ def _add_supplied(
     job: Job, draft: Draft, source: Source, evidence: ReadyMade, incidents: set[str]
 ) -> None:
     alerts = ((name, a) for name in sorted(incidents) for a in evidence.alerts.get(name, ()))
-    draft.add(SUPPLIED_ALERTS, (alert_row(job.dataset, name, alert) for name, alert in alerts))
+    draft.add(
+        tables.SUPPLIED_ALERTS, (alert_row(job.dataset, name, alert) for name, alert in alerts)
+    )
     graph = evidence.graph
     if topology := source.topology():
         graph = apply_topology(graph, topology) if graph else topology
     if graph:
-        draft.add(SUPPLIED_NODES, node_rows(job.dataset, WHOLE_DATASET, graph))
-        draft.add(SUPPLIED_EDGES, edge_rows(job.dataset, WHOLE_DATASET, graph))
+        draft.add(tables.SUPPLIED_NODES, node_rows(job.dataset, WHOLE_DATASET, graph))
+        draft.add(tables.SUPPLIED_EDGES, edge_rows(job.dataset, WHOLE_DATASET, graph))
 
 
 def inputs(job: Job) -> object:
@@ -298,10 +294,10 @@ STAGE = Stage(
     description="Incidents, their labels and coverage, and the facts of the system.",
     scope="dataset",
     build=build,
-    reads=tuple(RAW.values()),
+    reads=tuple(tables.RAW.values()),
     writes=(
-        *(SYSTEMS, INCIDENTS, TRUTHS, DISTURBANCES, COVERAGE),
-        *(SUPPLIED_ALERTS, SUPPLIED_NODES, SUPPLIED_EDGES),
+        *(tables.SYSTEMS, tables.INCIDENTS, tables.TRUTHS, tables.DISTURBANCES, tables.COVERAGE),
+        *(tables.SUPPLIED_ALERTS, tables.SUPPLIED_NODES, tables.SUPPLIED_EDGES),
     ),
     inputs=inputs,
     calls=lambda job: [SOURCES[job.spec.format]],

@@ -12,13 +12,12 @@ import pyarrow.parquet as pq
 
 from rca_pipeline.core.files import stamps
 from rca_pipeline.core.messages import track
-from rca_pipeline.meaning.catalogue import catalogue_digest
+from rca_pipeline.meaning.vocabulary import catalogue_digest
 from rca_pipeline.sources.exports.entities import UNKNOWN_SERVICE
 from rca_pipeline.sources.exports.origins import UNKNOWN_HOST
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Source, Unit
-from rca_pipeline.store.contract import Table
-from rca_pipeline.store.database import Database, add_views, open_database
+from rca_pipeline.store.database import Database, Table, add_views, open_database
 from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import RAW, REJECTS
 

@@ -18,8 +18,7 @@ from rca_pipeline.core.domain import SystemFacts
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.meaning import meaning_of
-from rca_pipeline.store.contract import Table
-from rca_pipeline.store.database import Database, read_files
+from rca_pipeline.store.database import Database, Table, read_files
 from rca_pipeline.store.tables import MEANING, METRICS, RAW, REJECTS, SPANS
 
 MAX_REJECTED_SHARE = 0.1

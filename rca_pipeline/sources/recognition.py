@@ -17,7 +17,7 @@ from rca_pipeline.sources.exports.source import ExportsSource
 from rca_pipeline.sources.exports.survey import is_passed_over
 from rca_pipeline.sources.exports.typed_lists import open_incident_list
 from rca_pipeline.sources.source import open_source
-from rca_pipeline.study.catalogue import SOURCES
+from rca_pipeline.study.arms import SOURCES
 from rca_pipeline.study.datasets import DatasetSpec, TableSpec
 
 _SEARCH_DEPTH = 3

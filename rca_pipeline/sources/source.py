@@ -19,7 +19,7 @@ from rca_pipeline.core.truth import Truth
 from rca_pipeline.sources.facts import FACTS_FILE, load_facts, read_topology
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.store.database import Database
-from rca_pipeline.study.catalogue import SOURCES
+from rca_pipeline.study.arms import SOURCES
 from rca_pipeline.study.datasets import DatasetSpec
 
 Value = TypeVar("Value")

@@ -6,7 +6,7 @@ from rca_pipeline.sources.ingest import identity, ingest
 from rca_pipeline.sources.source import open_source
 from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import LOGS, METRICS, REJECTS, SPANS
-from rca_pipeline.study.catalogue import SOURCES
+from rca_pipeline.study.arms import SOURCES
 
 
 def build(job: Job, draft: Draft) -> None:

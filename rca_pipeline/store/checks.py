@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 from rca_pipeline.core.files import content_digest, digest
 from rca_pipeline.core.messages import RunError
 from rca_pipeline.core.text import sql_text
-from rca_pipeline.store.contract import Table
-from rca_pipeline.store.database import open_database, read_files
+from rca_pipeline.store.database import Table, open_database, read_files
 from rca_pipeline.store.store import CheckResult, Partition
 
 _BATCH_ROWS = 5_000

@@ -13,30 +13,19 @@ import duckdb
 import pyarrow.parquet as pq
 from pydantic_core import to_jsonable_python
 
-from rca_pipeline.core.domain import (
-    UNKNOWN,
-    Alert,
-    Attempt,
-    Edge,
-    Incident,
-    KnowledgeGraph,
-    Meaning,
-    Node,
-    SystemFacts,
-    Task,
-    Usage,
-)
+from rca_pipeline.core import domain
 from rca_pipeline.core.files import replacing
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.store.contract import Table
-from rca_pipeline.store.database import Database, add_views, open_database
+from rca_pipeline.store.database import Database, Table, add_views, open_database
 from rca_pipeline.store.store import DamagedError, Manifest, Store, keep_private
 from rca_pipeline.store.tables import ALERTS, ATTEMPTS, EDGES, INCIDENTS, NODES, SYSTEMS, TABLES
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
 
 Row = dict[str, Any]
-_ALERT_FIELDS = [field.name for field in fields(Alert) if field.name not in ("id", "meaning")]
+_ALERT_FIELDS = [
+    field.name for field in fields(domain.Alert) if field.name not in ("id", "meaning")
+]
 _JSON_FIELDS = ("hypotheses", "transcript", "provenance")
 
 
@@ -126,7 +115,7 @@ def write_catalog(study: Study) -> Path:
     return file
 
 
-def incident_row(incident: Incident) -> Row:
+def incident_row(incident: domain.Incident) -> Row:
     task = incident.task
     return {
         "dataset": incident.dataset,
@@ -147,50 +136,54 @@ def incident_row(incident: Incident) -> Row:
     }
 
 
-def read_incidents(snapshot: Snapshot) -> list[Incident]:
+def read_incidents(snapshot: Snapshot) -> list[domain.Incident]:
     """In order of time."""
     incidents = []
     for row in snapshot.rows(INCIDENTS):
         asked = (tuple(row["elements"]), row["failures"], row["task_name"], row["instruction"])
         window = (row["start_time"], row["end_time"], row["period"], row["original"])
         symptom = (row.get("symptom") or "", row.get("symptom_signal") or "")
-        task, offered = Task(row["task"], *asked), tuple(row.get("fault_types") or ())
+        task, offered = domain.Task(row["task"], *asked), tuple(row.get("fault_types") or ())
         choices = (offered, bool(row["may_be_healthy"]))
         incidents.append(
-            Incident(row["dataset"], row["incident"], *window, task, *symptom, *choices)
+            domain.Incident(row["dataset"], row["incident"], *window, task, *symptom, *choices)
         )
     return sorted(incidents, key=lambda incident: (incident.start, incident.id))
 
 
-def system_row(dataset: str, facts: SystemFacts) -> Row:
+def system_row(dataset: str, facts: domain.SystemFacts) -> Row:
     return {"dataset": dataset, "system": facts.name, "facts": facts.model_dump_json()}
 
 
-def read_facts(snapshot: Snapshot) -> SystemFacts:
+def read_facts(snapshot: Snapshot) -> domain.SystemFacts:
     (row,) = snapshot.rows(SYSTEMS)
-    return SystemFacts.model_validate_json(row["facts"])
+    return domain.SystemFacts.model_validate_json(row["facts"])
 
 
-def alert_row(dataset: str, incident: str, alert: Alert) -> Row:
+def alert_row(dataset: str, incident: str, alert: domain.Alert) -> Row:
     values = {name: getattr(alert, name) for name in _ALERT_FIELDS}
-    values["meaning"] = None if alert.meaning == UNKNOWN else json.dumps(asdict(alert.meaning))
+    values["meaning"] = (
+        None if alert.meaning == domain.UNKNOWN else json.dumps(asdict(alert.meaning))
+    )
     return {"dataset": dataset, "incident": incident, "alert": alert.id, **values}
 
 
-def read_alerts(snapshot: Snapshot) -> dict[str, tuple[Alert, ...]]:
+def read_alerts(snapshot: Snapshot) -> dict[str, tuple[domain.Alert, ...]]:
     """By incident, in order of time. An incident with no alert is left out."""
     return dict(_alerts_in(tuple(snapshot.paths(ALERTS))))
 
 
 @lru_cache(maxsize=4)
-def _alerts_in(files: tuple[Path, ...]) -> dict[str, tuple[Alert, ...]]:
+def _alerts_in(files: tuple[Path, ...]) -> dict[str, tuple[domain.Alert, ...]]:
     """Every arm of a dataset reads the same files, and a file's name is its content."""
     found = defaultdict(list)
     for row in read_rows(files):
         # Files of an earlier release lack the fields that were added since.
         known = {name: row[name] for name in _ALERT_FIELDS if name in row}
-        meaning = Meaning(**json.loads(row["meaning"])) if row.get("meaning") else UNKNOWN
-        found[row["incident"]].append(Alert(row["alert"], **known, meaning=meaning))
+        meaning = (
+            domain.Meaning(**json.loads(row["meaning"])) if row.get("meaning") else domain.UNKNOWN
+        )
+        found[row["incident"]].append(domain.Alert(row["alert"], **known, meaning=meaning))
     return {
         incident: tuple(
             sorted(alerts, key=lambda alert: (alert.time, alert.modality, len(alert.id), alert.id))
@@ -199,47 +192,47 @@ def _alerts_in(files: tuple[Path, ...]) -> dict[str, tuple[Alert, ...]]:
     }
 
 
-def node_rows(dataset: str, period: str, graph: KnowledgeGraph) -> Iterator[Row]:
+def node_rows(dataset: str, period: str, graph: domain.KnowledgeGraph) -> Iterator[Row]:
     for node in graph.nodes.values():
         attributes = json.dumps(dict(node.attributes), sort_keys=True)
         yield {"dataset": dataset, "period": period, **asdict(node), "attributes": attributes}
 
 
-def edge_rows(dataset: str, period: str, graph: KnowledgeGraph) -> Iterator[Row]:
+def edge_rows(dataset: str, period: str, graph: domain.KnowledgeGraph) -> Iterator[Row]:
     return ({"dataset": dataset, "period": period, **edge._asdict()} for edge in graph.edges)
 
 
 def read_incident_graphs(
-    snapshot: Snapshot, incidents: Iterable[Incident]
-) -> dict[str, KnowledgeGraph]:
+    snapshot: Snapshot, incidents: Iterable[domain.Incident]
+) -> dict[str, domain.KnowledgeGraph]:
     """By incident. Equal graphs of a period are one object."""
-    parts: dict[str, list[tuple[Node | Edge, set[str]]]] = defaultdict(list)
+    parts: dict[str, list[tuple[domain.Node | domain.Edge, set[str]]]] = defaultdict(list)
     for row in (*snapshot.rows(NODES), *snapshot.rows(EDGES)):
         parts[row["period"]].append((graph_part(row), set(row["incidents"] or ())))
 
     @cache
-    def graph(period: str, places: tuple[int, ...]) -> KnowledgeGraph:
+    def graph(period: str, places: tuple[int, ...]) -> domain.KnowledgeGraph:
         return graph_of([parts[period][place][0] for place in places])
 
-    def shown_to(incident: Incident) -> tuple[int, ...]:
+    def shown_to(incident: domain.Incident) -> tuple[int, ...]:
         rows = enumerate(parts[incident.period])
         return tuple(place for place, (_, names) in rows if not names or incident.id in names)
 
     return {incident.id: graph(incident.period, shown_to(incident)) for incident in incidents}
 
 
-def graph_part(row: Row) -> Node | Edge:
+def graph_part(row: Row) -> domain.Node | domain.Edge:
     if "name" in row:
-        return Node(row["name"], row["type"], json.loads(row["attributes"]))
-    return Edge(row["source"], row["label"], row["target"])
+        return domain.Node(row["name"], row["type"], json.loads(row["attributes"]))
+    return domain.Edge(row["source"], row["label"], row["target"])
 
 
-def graph_of(parts: Sequence[Node | Edge]) -> KnowledgeGraph:
-    nodes = (part for part in parts if isinstance(part, Node))
-    return KnowledgeGraph(nodes, (part for part in parts if isinstance(part, Edge)))
+def graph_of(parts: Sequence[domain.Node | domain.Edge]) -> domain.KnowledgeGraph:
+    nodes = (part for part in parts if isinstance(part, domain.Node))
+    return domain.KnowledgeGraph(nodes, (part for part in parts if isinstance(part, domain.Edge)))
 
 
-def attempt_row(dataset: str, arm: Arm, attempt: Attempt) -> Row:
+def attempt_row(dataset: str, arm: Arm, attempt: domain.Attempt) -> Row:
     row = attempt.model_dump()
     row |= {name: _as_json(row[name]) for name in _JSON_FIELDS}
     row["detail"] = _encodable(attempt.detail)
@@ -248,15 +241,15 @@ def attempt_row(dataset: str, arm: Arm, attempt: Attempt) -> Row:
     return {"dataset": dataset, **arm.columns(), **row, **usage, "alerts_cut": cut}
 
 
-def read_attempts(snapshot: Snapshot, *, transcripts: bool = True) -> list[Attempt]:
+def read_attempts(snapshot: Snapshot, *, transcripts: bool = True) -> list[domain.Attempt]:
     """Takes a snapshot of one dataset and one arm."""
     left_out = ("usage",) if transcripts else ("usage", "transcript")
-    columns = [name for name in Attempt.model_fields if name not in left_out]
+    columns = [name for name in domain.Attempt.model_fields if name not in left_out]
     attempts = []
-    for row in snapshot.rows(ATTEMPTS, [*columns, *Usage.model_fields]):
+    for row in snapshot.rows(ATTEMPTS, [*columns, *domain.Usage.model_fields]):
         row |= {name: json.loads(row[name]) for name in _JSON_FIELDS if name in row}
-        usage = Usage(**{name: row.pop(name) for name in Usage.model_fields})
-        attempts.append(Attempt(**row, usage=usage))
+        usage = domain.Usage(**{name: row.pop(name) for name in domain.Usage.model_fields})
+        attempts.append(domain.Attempt(**row, usage=usage))
     return attempts
 
 

@@ -26,7 +26,7 @@ from rca_pipeline.core.files import (
 )
 from rca_pipeline.core.messages import UserError, console
 from rca_pipeline.store.checks import ChecksFailedError, check, check_key
-from rca_pipeline.store.contract import Table
+from rca_pipeline.store.database import Table
 
 FORMAT_VERSION = 1
 _HOME_FOLDERS = ("store", "cache", "report", "dagster", "agents", "openrca", "notified")

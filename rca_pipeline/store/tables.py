@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from rca_pipeline.core.domain import MODALITIES, STATUSES, Modality
-from rca_pipeline.store.contract import (
+from rca_pipeline.store.database import (
     BOOLEAN,
     INTEGER,
     REAL,

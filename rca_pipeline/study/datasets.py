@@ -18,7 +18,7 @@ from pydantic import (
 
 from rca_pipeline.core.domain import TaskKind
 from rca_pipeline.core.times import DateOrder, TimeUnit, parse_time, zone_name
-from rca_pipeline.study.catalogue import SOURCES
+from rca_pipeline.study.arms import SOURCES
 from rca_pipeline.study.reading import MisspeltError, RelativePath, Spec, beside_file, choose
 
 SERVERS = ("prometheus", "jaeger", "tempo", "loki")

@@ -17,27 +17,11 @@ from pydantic import (
 from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import load_plugins
 from rca_pipeline.core.text import slug
-from rca_pipeline.study.arms import Arm, mcp_arms, multiply_out, recorded_arms
-from rca_pipeline.study.catalogue import ENSEMBLE, SOURCES
+from rca_pipeline.study import reading, running
+from rca_pipeline.study.arms import ENSEMBLE, SOURCES, Arm, mcp_arms, multiply_out, recorded_arms
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.models import ModelSpec, first_shard
-from rca_pipeline.study.reading import (
-    MisspeltError,
-    RelativePath,
-    Spec,
-    choose,
-    fold,
-    read_yaml,
-    spelt_like,
-)
-from rca_pipeline.study.running import (
-    EarlyStopping,
-    EngineSpec,
-    JudgeSpec,
-    NotifySpec,
-    Price,
-    WatchSpec,
-)
+from rca_pipeline.study.reading import MisspeltError, RelativePath, Spec
 
 _SECONDS_BETWEEN_LIVE_TICKS = 10
 
@@ -49,19 +33,19 @@ class Study:
     datasets: dict[str, DatasetSpec]
     models: dict[str, ModelSpec]
     arms: dict[str, Arm]
-    judge: JudgeSpec | None = None
-    watch: WatchSpec = WatchSpec()  # noqa: RUF009 - frozen
+    judge: running.JudgeSpec | None = None
+    watch: running.WatchSpec = running.WatchSpec()  # noqa: RUF009 - frozen
     schedule: str | None = None
-    engine: EngineSpec = EngineSpec()  # noqa: RUF009 - frozen
+    engine: running.EngineSpec = running.EngineSpec()  # noqa: RUF009 - frozen
     is_watched: bool = False
     """Whether the file has a `watch` section, which turns the sensors on."""
     plugins: tuple[str, ...] = ()
     loading: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
     """Differs each time that the file is loaded."""
-    prices: dict[str, Price] = field(default_factory=dict)
+    prices: dict[str, running.Price] = field(default_factory=dict)
     """By model. They stand apart from `models`, so that recorded models can have one too."""
-    early_stopping: EarlyStopping | None = None
-    notify: NotifySpec | None = None
+    early_stopping: running.EarlyStopping | None = None
+    notify: running.NotifySpec | None = None
 
     def in_order(self, incidents: list[str]) -> list[str]:
         """The order in which a limit takes these ids: as given, or shuffled for early stopping."""
@@ -93,7 +77,7 @@ class Study:
     def require(self, noun: str, name: str) -> str:
         """`name` as the study spells it, where `noun` is dataset, arm or model."""
         names = list(getattr(self, f"{noun}s"))
-        if alike := spelt_like(name, names):
+        if alike := reading.spelt_like(name, names):
             return alike[0]
         raise UserError(f"has no {noun} '{name}'", file=self.file, remedy=suggest(name, names))
 
@@ -105,13 +89,13 @@ class StudyFile(Spec):
     datasets: dict[str, DatasetSpec] = Field(min_length=1)
     models: dict[str, ModelSpec] = Field(default_factory=dict)
     arms: tuple[dict[str, Any], ...] = ()
-    judge: JudgeSpec | None = None
-    watch: WatchSpec = WatchSpec()
+    judge: running.JudgeSpec | None = None
+    watch: running.WatchSpec = running.WatchSpec()
     schedule: str | None = None
-    engine: EngineSpec = EngineSpec()
-    prices: dict[str, Price] = Field(default_factory=dict)
-    early_stopping: EarlyStopping | None = None
-    notify: NotifySpec | None = None
+    engine: running.EngineSpec = running.EngineSpec()
+    prices: dict[str, running.Price] = Field(default_factory=dict)
+    early_stopping: running.EarlyStopping | None = None
+    notify: running.NotifySpec | None = None
 
     _study: Study = PrivateAttr()
 
@@ -140,12 +124,12 @@ class StudyFile(Spec):
         models = {**self.models, **watched}
         judge = self.judge
         if judge:
-            model = choose(judge.model, list(models), ["judge", "model"], "model")
+            model = reading.choose(judge.model, list(models), ["judge", "model"], "model")
             judge = judge.model_copy(update={"model": model})
         for name, dataset in self.datasets.items():
             if dataset.reword_with:
                 keys = ["datasets", name, "reword_with"]
-                choose(dataset.reword_with, list(models), keys, "model")
+                reading.choose(dataset.reword_with, list(models), keys, "model")
         arms = self._arms(folder, list(models), list(watched) if self.watch.models else None)
         watch, is_live = self.watch, any(spec.format == "live" for spec in self.datasets.values())
         if is_live and "every_seconds" not in watch.model_fields_set:
@@ -166,10 +150,10 @@ class StudyFile(Spec):
         self._study = Study(folder, is_watched=is_watched, **dict(self) | resolved)
         return self
 
-    def _prices(self, models: list[str]) -> dict[str, Price]:
-        prices: dict[str, Price] = {}
+    def _prices(self, models: list[str]) -> dict[str, running.Price]:
+        prices: dict[str, running.Price] = {}
         for typed, price in self.prices.items():
-            model = choose(typed, models, ["prices", typed], "model")
+            model = reading.choose(typed, models, ["prices", typed], "model")
             if model in prices:
                 raise MisspeltError(["prices", typed], f"'{model}' is given twice. Keep one.")
             prices[model] = price
@@ -198,7 +182,7 @@ class StudyFile(Spec):
         arms: dict[str, Arm] = {}
         for index, entry in enumerate(self.arms):
             keys = ("arms", index)
-            recorded = [key for key in entry if fold(key) == "recorded"]
+            recorded = [key for key in entry if reading.fold(key) == "recorded"]
             if recorded and len(entry) > 1:
                 raise MisspeltError(keys, "'recorded' stands alone. Move the rest to another arm.")
             if recorded:
@@ -215,7 +199,7 @@ def _with_members(ensemble: Arm, earlier: dict[str, Arm], index: int) -> Arm:
     """An ensemble polls the arms it names, or else all those above it that use no labels."""
     keys = ("arms", index, "members")
     voters = [key for key, arm in earlier.items() if not arm.members]
-    members = [choose(name, voters, keys, "arm") for name in ensemble.members]
+    members = [reading.choose(name, voters, keys, "arm") for name in ensemble.members]
     members = members or [key for key in voters if not earlier[key].info.uses_labels]
     if len(set(members)) < 2:
         raise MisspeltError(keys, "a vote needs two arms or more. List them above this one.")
@@ -239,4 +223,4 @@ def _merged(arm: Arm, twin: Arm | None, index: int) -> Arm:
 
 def load_study(path: Path | str) -> Study:
     file = Path(path)
-    return replace(read_yaml(file, StudyFile)._study, file=file.resolve())
+    return replace(reading.read_yaml(file, StudyFile)._study, file=file.resolve())

@@ -11,8 +11,7 @@ from rca_pipeline.llm.backend import ModelCallError, ModelUnusableError, NoAnswe
 from rca_pipeline.llm.models import map_in_flight, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.pipeline.building import workflow_module
-from rca_pipeline.study.arms import COMMAND, Arm
-from rca_pipeline.study.catalogue import WORKFLOWS
+from rca_pipeline.study.arms import COMMAND, WORKFLOWS, Arm
 from rca_pipeline.study.study import Study
 from rca_pipeline.workflows.outside.answers import answered, only_once
 

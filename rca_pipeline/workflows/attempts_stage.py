@@ -11,16 +11,20 @@ from rca_pipeline.core.domain import NOT_RUN, PRODUCT_VERSION, Attempt, Case
 from rca_pipeline.core.files import stamps
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.models import close_models, model_identity, real_calls
-from rca_pipeline.pipeline.building import code_digest, fingerprint, module_digest, workflow_module
-from rca_pipeline.pipeline.cluster import spread
+from rca_pipeline.pipeline.building import (
+    code_digest,
+    fingerprint,
+    module_digest,
+    spread,
+    workflow_module,
+)
 from rca_pipeline.pipeline.stage import Job, Stage
 from rca_pipeline.store.cases import CASE_TABLES, read_cases, with_examples
-from rca_pipeline.store.contract import Table
+from rca_pipeline.store.database import Table
 from rca_pipeline.store.snapshot import Snapshot, attempt_row, read_attempts, read_incidents
 from rca_pipeline.store.store import Draft, Manifest, Partition, Store
 from rca_pipeline.store.tables import ATTEMPTS, INCIDENTS, ORACLE_METRICS, RAW, TRUTHS
-from rca_pipeline.study.arms import MCP, Arm
-from rca_pipeline.study.catalogue import WORKFLOWS
+from rca_pipeline.study.arms import MCP, WORKFLOWS, Arm
 from rca_pipeline.study.study import Study
 
 

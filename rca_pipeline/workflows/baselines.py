@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, KnowsFaultFree, Meaning
 from rca_pipeline.meaning import read_meanings
 from rca_pipeline.store.database import open_database
-from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.catalogue import workflow
+from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.triage.signs import Sign, fault_fits, series_sign, sign_of
 from rca_pipeline.workflows.triage.workflow import answer_with
 

@@ -7,15 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rca_pipeline.core.domain import Attempt, Case
-from rca_pipeline.llm.backend import (
-    STUDY_CONTEXT,
-    Chat,
-    Completion,
-    Description,
-    NoAnswerError,
-    Request,
-    most_tokens,
-)
+from rca_pipeline.llm import backend
 from rca_pipeline.llm.bounds import example
 from rca_pipeline.llm.models import Model
 from rca_pipeline.llm.session import Session
@@ -64,7 +56,7 @@ def estimate(study: Study, arm: Arm, cases: Sequence[Case]) -> Estimate:
     for case in sample:
         session = Session(model, arm.replicate, arm.thinking)
         answer: object = None
-        with suppress(NoAnswerError):
+        with suppress(backend.NoAnswerError):
             answer = workflow(case.only(arm.allowed_modalities), arm, session)
         costs.append(_cost(session, _calls_left(answer, arm) if isinstance(answer, Attempt) else 0))
     scale = len(cases) / len(sample)
@@ -173,8 +165,8 @@ class Rehearsal:
     nothing and asks no server; a tokenizer that is already here is used."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self._count: Callable[[Chat], int] = most_tokens
-        self._context = spec.context or STUDY_CONTEXT
+        self._count: Callable[[backend.Chat], int] = backend.most_tokens
+        self._context = spec.context or backend.STUDY_CONTEXT
         if file := weights_at_hand(spec):
             from rca_pipeline.llm.vocabulary import Vocabulary
 
@@ -182,17 +174,17 @@ class Rehearsal:
             self._count = vocabulary.count
             self._context = min(self._context, vocabulary.trained_context)
 
-    def describe(self) -> Description:
-        return Description(weights="", context=self._context)
+    def describe(self) -> backend.Description:
+        return backend.Description(weights="", context=self._context)
 
-    def count(self, chat: Chat) -> int:
+    def count(self, chat: backend.Chat) -> int:
         return self._count(chat)
 
     def start(self) -> None:
         """There is nothing to load."""
 
-    def complete(self, request: Request) -> Completion:
-        return Completion(
+    def complete(self, request: backend.Request) -> backend.Completion:
+        return backend.Completion(
             text=json.dumps(example(request.schema)) if request.schema else "text",
             prompt_tokens=self.count(request.chat),
             completion_tokens=request.max_tokens,

@@ -18,8 +18,7 @@ from rca_pipeline.core.domain import ALTERNATIVES, RELATIONS, Alert, Attempt, Ca
 from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.llm.backend import NoAnswerError
 from rca_pipeline.llm.session import Session
-from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.catalogue import SWITCH, workflow
+from rca_pipeline.study.arms import SWITCH, Arm, workflow
 from rca_pipeline.workflows.answer import answer_shape, causes_in, one_of
 from rca_pipeline.workflows.briefing import alert_line, brief, examples_text, render
 from rca_pipeline.workflows.conversation import Conversation, NoAlertsError, NothingWrongError

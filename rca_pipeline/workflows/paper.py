@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis
 from rca_pipeline.llm.session import Session
-from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.catalogue import workflow
+from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.answer import answer_room, restate
 from rca_pipeline.workflows.briefing import brief, render
 from rca_pipeline.workflows.conversation import (

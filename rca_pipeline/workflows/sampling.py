@@ -15,8 +15,7 @@ from rca_pipeline.llm.backend import ContextOverflowError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.openrca.formats import metric_count
 from rca_pipeline.store.database import Database, open_database
-from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.catalogue import workflow
+from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.answer import answer_room, restate
 from rca_pipeline.workflows.briefing import examples_text, largest, render
 from rca_pipeline.workflows.conversation import Conversation

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message, Task, Usage
 from rca_pipeline.openrca.formats import TOLERANCE_SECONDS
-from rca_pipeline.study.catalogue import ENSEMBLE, workflow
+from rca_pipeline.study.arms import ENSEMBLE, workflow
 
 _AGREED_ON = {"component": "location", "time": "time", "reason": "fault_type"}
 """For each element that a task may ask for, the field of a hypothesis that holds it."""

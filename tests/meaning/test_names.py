@@ -4,13 +4,12 @@ import re
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.domain import Exporter, SystemFacts
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.meaning import is_worth_fetching, meaning_of, mechanism_in, read_meanings
-from rca_pipeline.meaning.catalogue import FILES
+from rca_pipeline.meaning.vocabulary import FILES
 from rca_pipeline.store.database import open_database
 from rca_pipeline.study.reading import read_yaml
 

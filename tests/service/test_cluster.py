@@ -57,7 +57,7 @@ def test_a_cluster_that_loses_a_worker_agrees_with_a_local_run(write_study, read
 
 
 def test_a_scheduler_that_is_not_there_is_named(write_study, unread_shop, monkeypatch):
-    monkeypatch.setattr("rca_pipeline.pipeline.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("rca_pipeline.pipeline.building._CONNECT_SECONDS", 0.2)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(UserError, match=f"no Dask scheduler answers at {address}"):
         run_study(write_study(datasets=unread_shop, engine={"dask": address}))

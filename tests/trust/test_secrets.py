@@ -4,13 +4,12 @@ from datetime import UTC
 
 import duckdb
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.text import REPLACEMENT, masked
 from rca_pipeline.sources.incidents_stage import incident_of
 from rca_pipeline.sources.source import Episode
-from rca_pipeline.store.masking import PATTERNS
+from rca_pipeline.store.cases import PATTERNS
 from tests.support.cli import query, rca
 from tests.support.shop_files import at, list_incidents, write_shop
 from tests.support.standin import StandIn

@@ -12,8 +12,7 @@ from rca_pipeline.api import build_study
 from rca_pipeline.core.messages import UserError, console, warn
 from rca_pipeline.core.text import masked, printable
 from rca_pipeline.llm.models import close_models, real_calls
-from rca_pipeline.pipeline.building import job_for
-from rca_pipeline.pipeline.cluster import require_cluster
+from rca_pipeline.pipeline.building import job_for, require_cluster
 from rca_pipeline.pipeline.plan import (
     Plan,
     Problem,

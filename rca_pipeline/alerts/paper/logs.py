@@ -6,8 +6,9 @@ from statistics import median
 
 from rca_pipeline.alerts.baseline import Norm, Norms, Quiet, Series
 from rca_pipeline.alerts.templates import MASKED, MESSAGE_LENGTH, ROUGH_SIMILARITY, match, mine
-from rca_pipeline.alerts.windows import Window, time_of
+from rca_pipeline.alerts.windows import Window
 from rca_pipeline.core.domain import Alert
+from rca_pipeline.core.times import time_of
 from rca_pipeline.store.database import Database
 
 _TROUBLE = re.compile(r"error|errno|fail|exception", re.IGNORECASE)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from rca_pipeline.alerts.baseline import Norm, Norms, Quiet, Series, register_norms
-from rca_pipeline.alerts.windows import Window, time_of
+from rca_pipeline.alerts.windows import Window
 from rca_pipeline.core.domain import Alert
+from rca_pipeline.core.times import time_of
 from rca_pipeline.store.database import Database
 
 _MOST_POINTS = 20_000_000

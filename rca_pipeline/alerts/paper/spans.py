@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rca_pipeline.alerts.baseline import Integers, Norm, Norms, Quiet, Series
-from rca_pipeline.alerts.windows import TRACE_LENGTH, Window, time_of
+from rca_pipeline.alerts.windows import TRACE_LENGTH, Window
 from rca_pipeline.core.domain import Alert
+from rca_pipeline.core.times import time_of
 from rca_pipeline.store.database import Database
 
 _STRIDE_US = 15_000_000

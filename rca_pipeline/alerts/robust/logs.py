@@ -21,8 +21,7 @@ from rca_pipeline.alerts.templates import (
 from rca_pipeline.alerts.windows import Window, by_slot, during
 from rca_pipeline.core.domain import ANY_LINE, Alert
 from rca_pipeline.meaning import is_trouble
-from rca_pipeline.store.contract import INTEGER, TEXT
-from rca_pipeline.store.database import Database
+from rca_pipeline.store.database import INTEGER, TEXT, Database
 
 _MOST_LINES = 1_000_000
 _WORDS = 20

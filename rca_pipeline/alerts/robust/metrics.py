@@ -24,16 +24,9 @@ from rca_pipeline.alerts.timelines import (
     read_metrics,
     recordings,
 )
-from rca_pipeline.alerts.windows import (
-    LEAD_IN,
-    Episode,
-    Window,
-    by_slot,
-    find_all_hosts,
-    microseconds_of,
-    time_of,
-)
+from rca_pipeline.alerts.windows import LEAD_IN, Episode, Window, by_slot, find_all_hosts
 from rca_pipeline.core.domain import Alert
+from rca_pipeline.core.times import microseconds_of, time_of
 from rca_pipeline.store.database import Database
 
 JUST_BEFORE = timedelta(minutes=30)

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rca_pipeline.alerts.baseline import Integers, Norm, Norms, Series
-from rca_pipeline.alerts.windows import BUCKET, BUCKET_SECONDS, bucket_of, time_of
+from rca_pipeline.alerts.windows import BUCKET, BUCKET_SECONDS, bucket_of
+from rca_pipeline.core.times import time_of
 from rca_pipeline.store.database import Database
 
 TRIALS = "trials"

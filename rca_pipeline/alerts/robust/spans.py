@@ -8,8 +8,9 @@ from typing import Any
 from rca_pipeline.alerts.baseline import Norm, Norms, Quiet, Series, quiet_rows, register_norms
 from rca_pipeline.alerts.robust.merging import merge
 from rca_pipeline.alerts.robust.shares import TRIALS, Shares, Shift, fit_shares, tally_all
-from rca_pipeline.alerts.windows import TRACE_LENGTH, Window, by_slot, during, microseconds_of
+from rca_pipeline.alerts.windows import TRACE_LENGTH, Window, by_slot, during
 from rca_pipeline.core.domain import Alert, Meaning
+from rca_pipeline.core.times import microseconds_of
 from rca_pipeline.store.database import Database
 
 _MOST_SPANS = 2_000_000

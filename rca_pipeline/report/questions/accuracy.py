@@ -5,27 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rca_pipeline.core.domain import ANSWERS
+from rca_pipeline.report import sheets
 from rca_pipeline.report.questions.effects import effect_sheets, factor_remarks
 from rca_pipeline.report.rendering import read_data
 from rca_pipeline.report.results import Results
-from rca_pipeline.report.sheets import (
-    LONG,
-    Answer,
-    Cell,
-    Field,
-    Sheet,
-    arm_field,
-    change_axis,
-    change_field,
-    figure,
-    interval,
-    label,
-    scatter,
-    share_axis,
-    tags,
-    under,
-    where,
-)
+from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet
 from rca_pipeline.report.wording import (
     ENDINGS,
     counted,
@@ -53,13 +37,13 @@ def answer(results: Results) -> Answer:
     if not (standings := results.standings):
         return Answer("No arm has run on this dataset, so there is nothing to score yet.")
     scored = [row for row in standings if row["metric"]]
-    sheets = [*_boards(results, scored), _outcomes(results), *_tools(results)]
+    tables = [*_boards(results, scored), _outcomes(results), *_tools(results)]
     if not scored:
         reason = "No attempted incident has a label"
         if any(row["labelled"] for row in results.tried.values()):
             reason = "No labelled incident has been both run and scored"
         summary = f"There are attempts, but no scores. {reason}."
-        return Answer(summary, [_endings(standings)], sheets)
+        return Answer(summary, [_endings(standings)], tables)
     ranked = [row for row in scored if row["rank"]]
     remarks = [*_comparisons(results, ranked), *factor_remarks(results), _endings(standings)]
     line = "Too early to tell: no arm has run every labelled incident, so none is ranked."
@@ -71,8 +55,8 @@ def answer(results: Results) -> Answer:
             (row for row in ranked if _uses_no_model(results.study.arms[row["arm"]])), None
         )
         line, summary = _in_a_line(results, best, ranker), " ".join(_lead(results, best, ranker))
-    sheets += effect_sheets(results, "rq1_factors", "factors", "Effects of other factors")
-    return Answer(summary, remarks, sheets, results.caveats(), line)
+    tables += effect_sheets(results, "rq1_factors", "factors", "Effects of other factors")
+    return Answer(summary, remarks, tables, results.caveats(), line)
 
 
 def fair_models(results: Results) -> list[Row]:
@@ -184,12 +168,16 @@ def _boards(results: Results, scored: list[Row]) -> Iterator[Sheet]:
         is_main = title == "Leaderboard"
         titles |= results.outside_scores if is_main else {}
         records = [row["by"][metric] for row in rows for metric in titles if metric in row["by"]]
-        fields = [arm_field(results), figure("Rank", "rank"), figure("n", "n")]
+        fields = [sheets.arm_field(results), sheets.figure("Rank", "rank"), sheets.figure("n", "n")]
         fields += [_score_field(metric, titles[metric], records) for metric in titles]
         caption += " Each comes with its 95% interval."
         if is_main and results.has_healthy:
-            fields.append(figure("False alarms", "false_alarms", percent, "of fault-free windows"))
-            fields.append(figure("Wrong abstentions", "wrong_abstentions", percent, "of faults"))
+            fields.append(
+                sheets.figure("False alarms", "false_alarms", percent, "of fault-free windows")
+            )
+            fields.append(
+                sheets.figure("Wrong abstentions", "wrong_abstentions", percent, "of faults")
+            )
             caption += " On a fault-free window, naming no cause is right."
         notes = results.notes() if is_main else results.caveats()
         legend = ("score", "chance", "constant")
@@ -197,17 +185,17 @@ def _boards(results: Results, scored: list[Row]) -> Iterator[Sheet]:
 
 
 def _score_field(metric: str, title: str, records: list[Row]) -> Field:
-    axis = share_axis(max(row["high"], row["constant"] or 0) for row in records)
+    axis = sheets.share_axis(max(row["high"], row["constant"] or 0) for row in records)
 
     def cell(score: Row) -> Cell:
         guesses = {name: score[name] for name in ("chance", "constant")}
-        return interval(axis, score["value"], score["low"], score["high"], **guesses)
+        return sheets.interval(axis, score["value"], score["low"], score["high"], **guesses)
 
     fullest = max((row for row in records if row["metric"] == metric), key=lambda row: row["n"])
     guesses = {"chance": fullest["chance"], "constant guess": fullest["constant"]}
     beside = ", ".join(f"{name} {percent(at)}" for name, at in guesses.items() if at is not None)
     title = title if title.lower() == metric else f"{title}, {metric}"
-    return Field(title, under(metric, cell), beside, axis)
+    return Field(title, sheets.under(metric, cell), beside, axis)
 
 
 def _outcomes(results: Results) -> Sheet:
@@ -219,30 +207,30 @@ def _outcomes(results: Results) -> Sheet:
 
     rows = results.standings
     fields = [
-        arm_field(results),
+        sheets.arm_field(results),
         Field("Answered", bar),
-        figure("Alerts cut", "with_alerts_cut", percent),
-        figure("Tool calls", "tool_calls", lambda calls: number(calls, 1)),
-        figure("Seconds", "seconds", lambda seconds: number(seconds, 1)),
-        figure("Prompt tokens", "prompt_tokens"),
-        figure("Reply tokens", "completion_tokens", detail="with reasoning"),
+        sheets.figure("Alerts cut", "with_alerts_cut", percent),
+        sheets.figure("Tool calls", "tool_calls", lambda calls: number(calls, 1)),
+        sheets.figure("Seconds", "seconds", lambda seconds: number(seconds, 1)),
+        sheets.figure("Prompt tokens", "prompt_tokens"),
+        sheets.figure("Reply tokens", "completion_tokens", detail="with reasoning"),
     ]
     caption = (
         "How attempts ended, the share that lost alerts to fit the context, and mean costs. "
         "A dash is a cost that was not recorded or does not apply."
     )
     if any(row["repaired"] is not None for row in rows):
-        fields.insert(3, figure("Repaired", "repaired", percent))
+        fields.insert(3, sheets.figure("Repaired", "repaired", percent))
         caption += " Repaired is the share in which the workflow changed what the model wrote."
     seen = [name for name in ENDINGS if any(row[name] for row in rows)]
     title = "Outcomes, time and tokens"
-    return Sheet("outcomes", title, caption, fields, rows, (), seen, len(rows) > LONG)
+    return Sheet("outcomes", title, caption, fields, rows, (), seen, len(rows) > sheets.LONG)
 
 
 def _tools(results: Results) -> Iterator[Sheet]:
     if rows := results.rows("rq1_tools"):
-        fields = [arm_field(results), label("Tool", lambda row: row["tool"])]
-        fields += [figure("Calls", "calls"), figure("Attempts", "attempts")]
+        fields = [sheets.arm_field(results), sheets.label("Tool", lambda row: row["tool"])]
+        fields += [sheets.figure("Calls", "calls"), sheets.figure("Attempts", "attempts")]
         caption = "Calls as the model made them, including tools that do not exist."
         yield Sheet("tools", "Tool use", caption, fields, rows, folded=True)
 
@@ -251,7 +239,7 @@ def choice(results: Results) -> Answer | None:
     """None where no model or outside agent has been scored."""
     if not (arms := fair_models(results)):
         return None
-    duels = where(results.rows("rq1_models"), metric=results.headline)
+    duels = sheets.where(results.rows("rq1_models"), metric=results.headline)
     wins = Counter(row["model"] for row in duels)
     duels.sort(key=lambda row: (-wins[row["model"]], row["model"], -wins[row["other"]]))
     summary = "No model has run every labelled incident, so none is called best."
@@ -306,9 +294,11 @@ def _bargain(row: Row) -> str:
 def _duels(rows: list[Row]) -> Sheet:
     def decided(row: Row) -> Cell:
         if verdict(row) == "ahead":
-            return Cell("clearly ahead", tags=tags(row))
+            return Cell("clearly ahead", tags=sheets.tags(row))
         needed = row["incidents_needed"]
-        return Cell(verdict(row), f"needs {needed:,} incidents" if needed else "", tags=tags(row))
+        return Cell(
+            verdict(row), f"needs {needed:,} incidents" if needed else "", tags=sheets.tags(row)
+        )
 
     def basis(row: Row) -> Cell:
         left_out = f", {row['left_out']:,} left out" if row["left_out"] else ""
@@ -318,9 +308,9 @@ def _duels(rows: list[Row]) -> Sheet:
         Field("Model", lambda row: Cell(row["model"], percent(row["value"])), kind="text"),
         Field("Against", lambda row: Cell(row["other"], percent(row["other_value"])), kind="text"),
         Field("Verdict", decided, kind="text"),
-        change_field("Difference", "difference", change_axis(rows)),
+        sheets.change_field("Difference", "difference", sheets.change_axis(rows)),
         Field("Right alone", lambda row: Cell(f"{row['wins']} to {row['losses']}")),
-        figure("Corrected p", "p_holm", p_value),
+        sheets.figure("Corrected p", "p_holm", p_value),
         Field("n", basis),
     ]
     caption = (
@@ -338,13 +328,15 @@ def _costs(results: Results, arms: list[Row]) -> Sheet:
     rows = [{**row, "number": at, "name": results.name(row)} for at, row in enumerate(arms, 1)]
     for row in rows:
         row["tokens"] = (row["prompt_tokens"] or 0) + (row["completion_tokens"] or 0) or None
-    axis = share_axis(max(row["high"], row["constant"]) for row in rows)
+    axis = sheets.share_axis(max(row["high"], row["constant"]) for row in rows)
 
     def score(row: Row) -> Cell:
-        return interval(axis, row["value"], row["low"], row["high"], constant=row["constant"])
+        return sheets.interval(
+            axis, row["value"], row["low"], row["high"], constant=row["constant"]
+        )
 
     def arm(row: Row) -> Cell:
-        cell = arm_field(results).cell(row)
+        cell = sheets.arm_field(results).cell(row)
         return replace(cell, text=f"{row['number']}. {cell.text}")
 
     fields = [Field("Arm", arm, kind="text"), Field("Right", score, axis=axis)]
@@ -352,10 +344,14 @@ def _costs(results: Results, arms: list[Row]) -> Sheet:
         amount, is_per_right, _ = key.partition("_")
         if any(row[key] is not None for row in rows):
             unit = "per right answer" if is_per_right else "per incident"
-            fields.append(figure(amount.title(), key, money if amount == "cost" else measure, unit))
+            fields.append(
+                sheets.figure(amount.title(), key, money if amount == "cost" else measure, unit)
+            )
     ranked = [row for row in rows if row["rank"]]
-    paid = scatter("cost", "Cost", "cost", ranked) or scatter("tokens", "Tokens", "tokens", ranked)
-    plots = list(filter(None, (paid, scatter("time", "Seconds", "seconds", ranked))))
+    paid = sheets.scatter("cost", "Cost", "cost", ranked) or sheets.scatter(
+        "tokens", "Tokens", "tokens", ranked
+    )
+    plots = list(filter(None, (paid, sheets.scatter("time", "Seconds", "seconds", ranked))))
     caption = (
         "Each model's arms with all modalities. Cost is in the unit of the study's prices. An arm "
         "that is incomplete or has no price is not in that plot. Times are from wherever each arm "

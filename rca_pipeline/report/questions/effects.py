@@ -2,19 +2,8 @@
 
 from collections.abc import Iterator
 
+from rca_pipeline.report import sheets
 from rca_pipeline.report.results import Results
-from rca_pipeline.report.sheets import (
-    Answer,
-    Field,
-    Sheet,
-    arm_field,
-    change_axis,
-    change_field,
-    figure,
-    label,
-    tags,
-    where,
-)
 from rca_pipeline.report.wording import capitalised, counted, p_value, percent, points, subject
 from rca_pipeline.scoring.verdict import HEADLINES, verdict
 from rca_pipeline.store.snapshot import Row
@@ -30,29 +19,29 @@ _EFFECTS = {
 }
 
 
-def answer(results: Results) -> Answer:
+def answer(results: Results) -> sheets.Answer:
     if not (rows := results.rows("rq2")):
-        return Answer(
+        return sheets.Answer(
             "Not measured. It takes two scored arms that differ only in a modality: add "
             "modalities: [all, no-logs, no-metrics, no-traces] to an arm."
         )
-    pooled, sentences = where(rows, arm=POOLED), []
+    pooled, sentences = sheets.where(rows, arm=POOLED), []
     for metric in HEADLINES:
-        if own := sorted(where(pooled, metric=metric), key=lambda row: row["difference"]):
-            doubts = ", ".join(dict.fromkeys(tag for row in own for tag in tags(row)))
+        if own := sorted(sheets.where(pooled, metric=metric), key=lambda row: row["difference"]):
+            doubts = ", ".join(dict.fromkeys(tag for row in own for tag in sheets.tags(row)))
             claims = "; ".join(_effect(row, "it").removesuffix(" to it") for row in own)
             sentences.append(f"{subject(metric)} accuracy{doubts and f' ({doubts})'}: {claims}.")
     remarks = [
         f"{capitalised(_change(row))}.{_reserved(row)}"
-        for row in where(pooled, metric=results.headline)
+        for row in sheets.where(pooled, metric=results.headline)
         if _reserved(row)
     ]
-    sheets = list(effect_sheets(results, "rq2", "modalities", "Modality effects"))
-    return Answer(" ".join(map(capitalised, sentences)), remarks, sheets)
+    tables = list(effect_sheets(results, "rq2", "modalities", "Modality effects"))
+    return sheets.Answer(" ".join(map(capitalised, sentences)), remarks, tables)
 
 
 def factor_remarks(results: Results) -> Iterator[str]:
-    for row in where(results.rows("rq1_factors"), arm=POOLED, metric=results.headline):
+    for row in sheets.where(results.rows("rq1_factors"), arm=POOLED, metric=results.headline):
         claim = capitalised(_effect(row, f"{subject(row['metric'])} accuracy"))
         bounds = f"{points(row['low'])} to {points(row['high'])} points"
         yield f"{claim} ({bounds}, over {counted(row['pairs'], 'pair')} of arms).{_reserved(row)}"
@@ -78,27 +67,30 @@ def _change(row: Row) -> str:
     return f"setting {row['factor'].replace('_', ' ')} to {row['level']}"
 
 
-def effect_sheets(results: Results, table: str, name: str, title: str) -> Iterator[Sheet]:
+def effect_sheets(results: Results, table: str, name: str, title: str) -> Iterator[sheets.Sheet]:
     records = results.rows(table)
-    pools, pairs = where(records, arm=POOLED), [row for row in records if row["arm"] != POOLED]
-    if rows := [row for metric in HEADLINES for row in where(pools, metric=metric)]:
-        fields = [label("Change", lambda row: capitalised(_change(row)), marks_small=True)]
-        fields += [*_effect_fields(rows), figure("Pairs", "pairs")]
+    pools, pairs = (
+        sheets.where(records, arm=POOLED),
+        [row for row in records if row["arm"] != POOLED],
+    )
+    if rows := [row for metric in HEADLINES for row in sheets.where(pools, metric=metric)]:
+        fields = [sheets.label("Change", lambda row: capitalised(_change(row)), marks_small=True)]
+        fields += [*_effect_fields(rows), sheets.figure("Pairs", "pairs")]
         caption = f"{_PAIRED} Pairs are pooled; the raw rows have every score."
-        yield Sheet(name, title, caption, fields, rows, pools, ["score"])
-    if rows := [row for metric in HEADLINES for row in where(pairs, metric=metric)]:
-        fields = [arm_field(results), label("Change", _change), *_effect_fields(rows)]
+        yield sheets.Sheet(name, title, caption, fields, rows, pools, ["score"])
+    if rows := [row for metric in HEADLINES for row in sheets.where(pairs, metric=metric)]:
+        fields = [sheets.arm_field(results), sheets.label("Change", _change), *_effect_fields(rows)]
         caption = f"{_PAIRED} The p-values are corrected for the rows of this table."
         title += ", arm by arm"
-        yield Sheet(f"{name}-by-arm", title, caption, fields, rows, pairs, folded=True)
+        yield sheets.Sheet(f"{name}-by-arm", title, caption, fields, rows, pairs, folded=True)
 
 
-def _effect_fields(rows: list[Row]) -> list[Field]:
+def _effect_fields(rows: list[Row]) -> list[sheets.Field]:
     return [
-        label("Accuracy of", lambda row: subject(row["metric"])),
-        figure("Before", "before", percent),
-        figure("After", "after", percent),
-        change_field("Difference", "difference", change_axis(rows)),
-        figure("Corrected p", "p_holm", p_value),
-        figure("n", "n"),
+        sheets.label("Accuracy of", lambda row: subject(row["metric"])),
+        sheets.figure("Before", "before", percent),
+        sheets.figure("After", "after", percent),
+        sheets.change_field("Difference", "difference", sheets.change_axis(rows)),
+        sheets.figure("Corrected p", "p_holm", p_value),
+        sheets.figure("n", "n"),
     ]

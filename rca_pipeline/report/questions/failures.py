@@ -4,24 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rca_pipeline.annotation.auditor import known_failures
+from rca_pipeline.report import sheets
 from rca_pipeline.report.results import Results, select
-from rca_pipeline.report.sheets import (
-    RATIO_AXIS,
-    Answer,
-    Cell,
-    Field,
-    Sheet,
-    change_axis,
-    change_field,
-    figure,
-    interval,
-    label,
-    pivot,
-    share_axis,
-    tags,
-    under,
-    where,
-)
+from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet
 from rca_pipeline.report.site import examples_link
 from rca_pipeline.report.wording import (
     REFERENCES,
@@ -61,15 +46,15 @@ def _by_annotator(
     names = sorted({row["annotator"] for row in rows}, key=lambda name: (name != "auditor", name))
     summaries: list[str] = []
     remarks: list[str] = []
-    sheets: list[Sheet] = []
+    tables: list[Sheet] = []
     for index, name in enumerate(names, start=1):
-        own = where(rows, annotator=name)
+        own = sheets.where(rows, annotator=name)
         found = answer(results, name, own)
         is_weak = name in warnings or all(row["small"] for row in own)
         (remarks if is_weak and summaries else summaries).append(warnings.get(name, found.summary))
         remarks += [] if name in warnings else found.remarks
         suffix = f": {annotator_name(name)}" + (" (near chance)" if name in warnings else "")
-        sheets += [
+        tables += [
             replace(
                 sheet,
                 name=f"{sheet.name}-{index}",
@@ -80,13 +65,13 @@ def _by_annotator(
             for sheet in found.sheets
             if sheet.rows
         ]
-    return Answer(" ".join(summaries), remarks, sheets)
+    return Answer(" ".join(summaries), remarks, tables)
 
 
 def reliability(results: Results, annotator: str, code: str) -> tuple[str, bool]:
     """How the annotator did on real transcripts with this code, and whether that is good enough."""
     real = (row for row in results.quality if row["reference"] != "planted")
-    rows = where(real, annotator=annotator, code=code)
+    rows = sheets.where(real, annotator=annotator, code=code)
     if not (row := max(rows, key=lambda row: row["positives"], default=None)):
         return "not measured on real transcripts", True
     figures = f"precision {_two(row['precision'])}, recall {_two(row['recall'])}"
@@ -104,10 +89,15 @@ def _named(results: Results, annotator: str, code: str, *asides: str) -> str:
 
 def _prevalence(results: Results, annotator: str, rows: list[Row]) -> Answer:
     """The summary is the first table in words, and takes no figure from elsewhere."""
-    name, pool = capitalised(annotator_name(annotator)), where(rows, model=POOLED, workflow=POOLED)
-    codes = sorted(where(pool, kind="code"), key=lambda row: -row["value"])
-    overall = [*where(pool, kind="any"), *codes]
-    apart = where(rows, model=NO_MODEL) and any(r["model"] not in (NO_MODEL, POOLED) for r in rows)
+    name, pool = (
+        capitalised(annotator_name(annotator)),
+        sheets.where(rows, model=POOLED, workflow=POOLED),
+    )
+    codes = sorted(sheets.where(pool, kind="code"), key=lambda row: -row["value"])
+    overall = [*sheets.where(pool, kind="any"), *codes]
+    apart = sheets.where(rows, model=NO_MODEL) and any(
+        r["model"] not in (NO_MODEL, POOLED) for r in rows
+    )
     whose = " of the arms with a model" if apart else ""
 
     def shares(chosen: list[Row]) -> str:
@@ -118,7 +108,7 @@ def _prevalence(results: Results, annotator: str, rows: list[Row]) -> Answer:
 
     proper = [row for row in codes if row["failure"] in THE_SIXTEEN]
     summary = f"{name} looked for {len(proper)} of the 16 reasoning failures."
-    for row in where(pool, kind="any"):
+    for row in sheets.where(pool, kind="any"):
         found = f"one in {percent(row['value'])} of" if row["found"] else "none in"
         summary += f" It found {found} {counted(row['n'], 'attempt')}{whose}"
         summary += ", a small group." if row["small"] else "."
@@ -127,14 +117,14 @@ def _prevalence(results: Results, annotator: str, rows: list[Row]) -> Answer:
     if others := [row for row in codes if row["found"] and row not in proper]:
         summary += f" Outside the 16 it found {shares(others)}."
     remarks = []
-    if unseen := [code for code in THE_SIXTEEN if not where(rows, failure=code)]:
+    if unseen := [code for code in THE_SIXTEEN if not sheets.where(rows, failure=code)]:
         remarks.append(f"{name} did not look for {listed(unseen)}; they may be present too.")
     caption = f"The share of assessed attempts{whose} with each failure."
     heat = "The share of assessed attempts with each failure. A dash means not assessed."
     wider = "The share of assessed attempts with at least one failure of each category."
-    sheets = [
+    tables = [
         Sheet("prevalence", "Prevalence", caption, _prevalence_fields(results, overall), overall),
-        _shaded(results, "failures", "Failure heat map", heat, where(rows, kind="code")),
+        _shaded(results, "failures", "Failure heat map", heat, sheets.where(rows, kind="code")),
         _shaded(
             results,
             "categories",
@@ -142,17 +132,17 @@ def _prevalence(results: Results, annotator: str, rows: list[Row]) -> Answer:
             wider,
             [row for row in rows if row["kind"] != "code"],
         ),
-        _pairs(where(results.rows("rq3_pairs"), annotator=annotator)),
+        _pairs(sheets.where(results.rows("rq3_pairs"), annotator=annotator)),
     ]
-    return Answer(summary, remarks, sheets)
+    return Answer(summary, remarks, tables)
 
 
 def _prevalence_fields(results: Results, rows: list[Row]) -> list[Field]:
-    axis = share_axis(row["high"] for row in rows)
+    axis = sheets.share_axis(row["high"] for row in rows)
 
     def failure(row: Row) -> Cell:
         name = "Any of the 16" if row["kind"] == "any" else failure_name(row["failure"])
-        return Cell(name, link=_examples(results, row), tags=tags(row))
+        return Cell(name, link=_examples(results, row), tags=sheets.tags(row))
 
     def measured(row: Row) -> Cell:
         figures, is_sound = reliability(results, row["annotator"], row["failure"])
@@ -163,10 +153,10 @@ def _prevalence_fields(results: Results, rows: list[Row]) -> list[Field]:
         Field("Failure", failure, kind="text"),
         Field(
             "Prevalence",
-            lambda row: interval(axis, row["value"], row["low"], row["high"]),
+            lambda row: sheets.interval(axis, row["value"], row["low"], row["high"]),
             axis=axis,
         ),
-        figure("Assessed", "n"),
+        sheets.figure("Assessed", "n"),
         Field("How well it is found", measured, "on real transcripts", kind="text"),
     ]
 
@@ -177,14 +167,16 @@ def _examples(results: Results, row: Row) -> str:
 
 
 def _shaded(results: Results, name: str, title: str, caption: str, records: list[Row]) -> Sheet:
-    rows = pivot(sorted(records, key=lambda row: -row["n"]), ["model", "workflow"], "failure")
+    rows = sheets.pivot(
+        sorted(records, key=lambda row: -row["n"]), ["model", "workflow"], "failure"
+    )
     rows.sort(key=lambda row: [(row[key] != POOLED, row[key]) for key in ("model", "workflow")])
     singles = [row for row in rows if POOLED not in (row["model"], row["workflow"])]
 
     def is_news(row: Row) -> bool:
         """A pool with one member would only repeat it. The first table has the pool of all."""
         kept = {key: row[key] for key in ("model", "workflow") if row[key] != POOLED}
-        return len(kept) == 2 or (len(kept) == 1 and len(where(singles, **kept)) > 1)
+        return len(kept) == 2 or (len(kept) == 1 and len(sheets.where(singles, **kept)) > 1)
 
     def cell(row: Row) -> Cell:
         bounds = (percent(row["low"]), percent(row["high"]))
@@ -192,25 +184,25 @@ def _shaded(results: Results, name: str, title: str, caption: str, records: list
         return Cell(percent(row["value"]), link=link, bounds=bounds, shade=row["value"])
 
     fields = [
-        label("Model", lambda row: row["model"], marks_small=True),
-        label("Workflow", lambda row: row["workflow"]),
-        figure("n", "n", detail="at most"),
+        sheets.label("Model", lambda row: row["model"], marks_small=True),
+        sheets.label("Workflow", lambda row: row["workflow"]),
+        sheets.figure("n", "n", detail="at most"),
     ]
     known = known_failures()
     for failure in sorted({row["failure"] for row in records}, key=str.casefold):
         detail = known[failure].name if failure in known else ""
-        fields.append(Field(capitalised(failure), under(failure, cell), detail, kind="heat"))
+        fields.append(Field(capitalised(failure), sheets.under(failure, cell), detail, kind="heat"))
     shown = list(filter(is_news, rows))
     return Sheet(name, title, caption, fields, shown, records, folded=name == "categories")
 
 
 def _pairs(rows: list[Row]) -> Sheet:
     fields = [
-        label("Failure", lambda row: failure_name(row["code"])),
-        label("With", lambda row: failure_name(row["other_code"]), marks_small=True),
-        figure("Together", "together"),
-        figure("Of those with either", "jaccard", percent),
-        figure("Lift", "lift", _two),
+        sheets.label("Failure", lambda row: failure_name(row["code"])),
+        sheets.label("With", lambda row: failure_name(row["other_code"]), marks_small=True),
+        sheets.figure("Together", "together"),
+        sheets.figure("Of those with either", "jaccard", percent),
+        sheets.figure("Lift", "lift", _two),
     ]
     caption = "Attempts that have both failures. Lift is 1 when the two are independent."
     rows.sort(key=lambda row: -row["jaccard"])
@@ -218,11 +210,11 @@ def _pairs(rows: list[Row]) -> Sheet:
 
 
 def _risks(results: Results, annotator: str, records: list[Row]) -> Answer:
-    rows = where(records, metric=results.headline)
+    rows = sheets.where(records, metric=results.headline)
     rows.sort(key=lambda row: (row["small"], row["risk_difference"]))
-    overall = where(rows, workflow=POOLED)
+    overall = sheets.where(rows, workflow=POOLED)
     name, what = annotator_name(annotator), subject(results.headline)
-    sound = where(overall, small=False)
+    sound = sheets.where(overall, small=False)
     if costly := [row for row in sound if row["high"] < 0]:
         worst, *others = sorted(costly, key=lambda row: row["code"] not in THE_SIXTEEN)
         summary = (
@@ -264,11 +256,11 @@ def _risk_fields(results: Results, fitted: list[Row]) -> list[Field]:
     def failure(row: Row) -> Cell:
         workflow = "" if row["workflow"] == POOLED else row["workflow"]
         link = examples_link(results, row["annotator"], row["code"], workflow=row["workflow"])
-        return Cell(failure_name(row["code"]), workflow, link, tags(row))
+        return Cell(failure_name(row["code"]), workflow, link, sheets.tags(row))
 
     def ratio(row: Row) -> Cell:
         bounds = (row["relative_low"], row["relative_high"])
-        return interval(RATIO_AXIS, row["relative_risk"], *bounds, zero=1)
+        return sheets.interval(sheets.RATIO_AXIS, row["relative_risk"], *bounds, zero=1)
 
     return [
         Field("Failure", failure, kind="text"),
@@ -276,8 +268,8 @@ def _risk_fields(results: Results, fitted: list[Row]) -> list[Field]:
         Field(
             "Without", lambda row: Cell(percent(row["rate_without"]), f"of {row['n_without']:,}")
         ),
-        change_field("Risk difference", "risk_difference", change_axis(fitted)),
-        Field("Relative risk", ratio, "log scale", RATIO_AXIS),
+        sheets.change_field("Risk difference", "risk_difference", sheets.change_axis(fitted)),
+        Field("Relative risk", ratio, "log scale", sheets.RATIO_AXIS),
     ]
 
 
@@ -286,9 +278,9 @@ def trust(results: Results) -> Answer | None:
     names = select(results.database, "SELECT DISTINCT annotator FROM assessments ORDER BY ALL")
     if results.dataset or not names:
         return None
-    overall, remarks = where(results.quality, code="all"), []
+    overall, remarks = sheets.where(results.quality, code="all"), []
     for annotator in (row["annotator"] for row in names):
-        own = where(overall, annotator=annotator)
+        own = sheets.where(overall, annotator=annotator)
         kappas = [f"{_two(row['kappa'])} against {REFERENCES[row['reference']]}" for row in own]
         said = "has not been validated, so its error rate is unknown"
         if annotator.endswith("(recorded)"):
@@ -296,7 +288,7 @@ def trust(results: Results) -> Answer | None:
         elif kappas:
             said = f"has a Cohen's κ of {listed(kappas)}"
         remarks.append(f"{capitalised(annotator_name(annotator))} {said}.")
-    if where(overall, reference="planted"):
+    if sheets.where(overall, reference="planted"):
         remarks.append("Planted failures are plainer than real ones, so they flatter an annotator.")
 
     def failure(row: Row) -> Cell:
@@ -304,15 +296,15 @@ def trust(results: Results) -> Answer | None:
         return Cell(name, tags=["near chance"] * row["near_chance"])
 
     fields = [
-        label("Annotator", lambda row: row["annotator"]),
-        label("Against", lambda row: REFERENCES[row["reference"]]),
+        sheets.label("Annotator", lambda row: row["annotator"]),
+        sheets.label("Against", lambda row: REFERENCES[row["reference"]]),
         Field("Failure", failure, kind="text"),
-        *(figure("Decisions", "n"), figure("Positives", "positives")),
-        *(figure("Precision", "precision", _two), figure("Recall", "recall", _two)),
-        figure("κ", "kappa", _two),
+        *(sheets.figure("Decisions", "n"), sheets.figure("Positives", "positives")),
+        *(sheets.figure("Precision", "precision", _two), sheets.figure("Recall", "recall", _two)),
+        sheets.figure("κ", "kappa", _two),
     ]
     caption = "Agreement with a reference. A κ of 0 is guessing, and 1 is perfect."
-    sheets = [
+    tables = [
         Sheet("annotators", "Agreement", caption, fields, overall),
         Sheet(
             "annotators-by-code",
@@ -323,7 +315,7 @@ def trust(results: Results) -> Answer | None:
             folded=True,
         ),
     ]
-    return Answer(" ".join(results.near_chance.values()), remarks, sheets if overall else [])
+    return Answer(" ".join(results.near_chance.values()), remarks, tables if overall else [])
 
 
 def _two(value: float | None) -> str:

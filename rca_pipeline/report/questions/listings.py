@@ -5,22 +5,11 @@ OpenRCA's own breakdowns.
 from collections import Counter
 from collections.abc import Sequence
 
+from rca_pipeline.report import sheets
 from rca_pipeline.report.questions.failures import reliability
 from rca_pipeline.report.rendering import read_data
 from rca_pipeline.report.results import Results, select
-from rca_pipeline.report.sheets import (
-    LONG,
-    Answer,
-    Cell,
-    Field,
-    Sheet,
-    arm_field,
-    figure,
-    label,
-    pivot,
-    under,
-    where,
-)
+from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet
 from rca_pipeline.report.wording import (
     ENDINGS,
     MISSING,
@@ -71,15 +60,15 @@ def incidents(results: Results) -> Answer | None:
     fields = [Field("Incident", link, kind="text")]
     if results.diagnoses:
         fields.append(Field("Likely cause", likely, kind="text"))
-        fields.append(figure("Confidence", "confidence", percent))
-    fields += [label("Start", start), label("True cause", lambda row: row["cause"])]
-    fields.append(figure("Alerts", "alerts"))
+        fields.append(sheets.figure("Confidence", "confidence", percent))
+    fields += [sheets.label("Start", start), sheets.label("True cause", lambda row: row["cause"])]
+    fields.append(sheets.figure("Alerts", "alerts"))
     if right:
         fields.append(Field("Arms that are right", lambda row: Cell(row["arms_right"] or "")))
     caption = f"Newest first, with times in {results.facts.timezone}. Each has a page of its own."
     if arms := dict.fromkeys(row["arm"] for row in rows if row["arm"]):
         caption += f" The likely cause is that of {' or else '.join(arms)}."
-    folded = LONG < len(rows) <= 2 * len(results.truths)
+    folded = sheets.LONG < len(rows) <= 2 * len(results.truths)
     return Answer(
         "", sheets=[Sheet("incidents", "All incidents", caption, fields, rows, folded=folded)]
     )
@@ -115,11 +104,11 @@ def paper(results: Results) -> Answer | None:
     data = read_data("paper_findings.yaml")
     rows = [_beside(results, data["shared"], finding) for finding in data["findings"]]
     fields = [
-        label("Question", lambda row: row["question"]),
-        label("The paper found", lambda row: row["claim"]),
+        sheets.label("Question", lambda row: row["question"]),
+        sheets.label("The paper found", lambda row: row["claim"]),
         Field("This study", lambda row: Cell(row["verdict"], row["doubt"]), kind="text"),
         Field("Its figure", _figure),
-        label("Which is", lambda row: row["figure"]),
+        sheets.label("Which is", lambda row: row["figure"]),
     ]
     caption = (
         "The findings of Riddell et al., in our words and by our tests. The study agrees or "
@@ -173,40 +162,40 @@ def benchmark(results: Results) -> Answer | None:
     if not (rows := results.rows("openrca_accuracy")):
         return None
     elements = results.rows("openrca_elements")
-    sheets = [
+    tables = [
         _sheet(results, name, title, records, "part", parts)
         for name, (title, parts) in _BREAKDOWNS.items()
         if (records := [row for row in rows if row["part"] in parts])
     ]
-    sheets.append(_sheet(results, "elements", "By element", elements, "element", _ELEMENTS))
+    tables.append(_sheet(results, "elements", "By element", elements, "element", _ELEMENTS))
     # The median is the benchmark's figure, but who is best is decided once, by the leaderboard.
     summary = "No configuration has run every query, so none is called best."
     if best := next((row for row in results.standings if row["rank"]), None):
-        (overall,) = where(rows, configuration=best["arm"], breakdown="overall")
-        own = where(elements, configuration=best["arm"])
+        (overall,) = sheets.where(rows, configuration=best["arm"], breakdown="overall")
+        own = sheets.where(elements, configuration=best["arm"])
         gains = (f"{points(row['gain'])} points for the {row['element']}" for row in own)
         summary = (
             f"By the median, the best configuration, {results.name(best)}, is correct on "
             f"{percent(overall['correct'])} of {counted(overall['n'], 'query', 'queries')} and "
             f"partly on {percent(overall['partial'])}. Its gain over chance is {listed(gains)}."
         )
-    return Answer(summary, sheets=sheets, caveats=results.caveats())
+    return Answer(summary, sheets=tables, caveats=results.caveats())
 
 
 def _sheet(
     results: Results, name: str, title: str, records: list[Row], key: str, parts: Sequence[str]
 ) -> Sheet:
     """A row for each configuration, and a column for each of the `parts` under `key`."""
-    rows = pivot(records, ["configuration"], key)
+    rows = sheets.pivot(records, ["configuration"], key)
     for row in rows:
         row["arm"] = row["configuration"]
         row["small"] = any(part["n"] < SMALL_GROUP for part in row["by"].values())
-    fields = [arm_field(results)]
+    fields = [sheets.arm_field(results)]
     for part in parts:
-        if own := where(records, **{key: part}):
+        if own := sheets.where(records, **{key: part}):
             heading = part if key == "dataset" else capitalised(part.replace("_", " "))
             chance = f"chance {percent(own[0]['chance'])}" if key == "element" else ""
-            fields.append(Field(heading, under(part, _cell), chance))
+            fields.append(Field(heading, sheets.under(part, _cell), chance))
     caption = "The share of queries that are correct, and the share that are partly correct."
     if key == "element":
         caption = "Each element where it was asked, and its gain over chance in points."

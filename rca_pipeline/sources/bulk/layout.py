@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.core.times import MICROSECONDS, TimeUnit
 from rca_pipeline.sources.intake import NOT_FINITE
-from rca_pipeline.store.contract import REAL, TIME, Table
+from rca_pipeline.store.database import REAL, TIME, Table
 
 NOT_MEASURED = ("", "nan", "null", "none", "na", "n/a")
 

@@ -17,15 +17,8 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from rca_pipeline.core import times
 from rca_pipeline.core.text import sql_text
-from rca_pipeline.core.times import (
-    EPOCH,
-    MICROSECONDS,
-    DateOrder,
-    TimeUnit,
-    parse_time,
-    unit_by_size,
-)
 from rca_pipeline.sources.bulk.layout import epoch, local_time
 from rca_pipeline.sources.exports.formats import Catalogue, Cell, Format, catalogue
 from rca_pipeline.sources.exports.origins import RECORD_FIELDS, SEPARATOR, describe_call, labels_in
@@ -93,17 +86,17 @@ class Clock:
     """How to read times. A count without a unit has the one that gives a recent date."""
 
     zone: str = "UTC"
-    unit: TimeUnit | None = None
-    order: DateOrder | None = None
+    unit: times.TimeUnit | None = None
+    order: times.DateOrder | None = None
 
     def microseconds(self, text: str, fold: int | None = None) -> int:
         """Raises ValueError with a message for the user."""
         if yearless := _YEARLESS.match(text):
             text = f"{STAND_IN_YEAR} {text[yearless.end() :]}"
         zone = UTC if text.startswith(str(STAND_IN_YEAR)) else ZoneInfo(self.zone)
-        unit = self.unit or unit_by_size(text)
-        time = parse_time(text, zone, unit=unit, order=self.order, fold=fold)
-        return (time - EPOCH) // timedelta(microseconds=1)
+        unit = self.unit or times.unit_by_size(text)
+        time = times.parse_time(text, zone, unit=unit, order=self.order, fold=fold)
+        return (time - times.EPOCH) // timedelta(microseconds=1)
 
     def problem(self, text: str, fold: int | None = None) -> str | None:
         """Why the text is no time, if it is none."""
@@ -125,7 +118,7 @@ class Clock:
         split = f"[regexp_extract({text}, '{_CLOCK}', {parts})]"
         sizes = " ".join(
             f"WHEN {text}::DOUBLE * {size} < 4.2e15 THEN {epoch(text, unit)}"
-            for unit, size in MICROSECONDS.items()
+            for unit, size in times.MICROSECONDS.items()
         )
         in_utc = local_time(text, "UTC")
         return f"""CASE
@@ -156,7 +149,7 @@ def find_fields(
         for field, found in cells.items()
     }
     each["duration_us"] = [
-        f"CASE WHEN {text} IS NOT NULL THEN {MICROSECONDS[unit]} END"
+        f"CASE WHEN {text} IS NOT NULL THEN {times.MICROSECONDS[unit]} END"
         for text, cell in zip(each.get("duration", ()), cells.get("duration", ()), strict=True)
         if (unit := cell.duration_unit)
     ]

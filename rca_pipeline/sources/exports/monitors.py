@@ -16,23 +16,13 @@ from rca_pipeline.core.typed_files import Header, is_decoration, records, tidy
 from rca_pipeline.meaning import meaning_of
 from rca_pipeline.sources.bulk.layout import NOT_MEASURED
 from rca_pipeline.sources.bulk.lines import open_text
+from rca_pipeline.sources.exports import staging
 from rca_pipeline.sources.exports.containers import Sample
 from rca_pipeline.sources.exports.entities import file_metric, is_of_grafana
 from rca_pipeline.sources.exports.fields import Clock
 from rca_pipeline.sources.exports.formats import catalogue
 from rca_pipeline.sources.exports.known import LABELS
 from rca_pipeline.sources.exports.origins import Origin, first, label_origin, labels_in
-from rca_pipeline.sources.exports.staging import (
-    MALFORMED,
-    STAGED_METRICS,
-    Json,
-    Outcome,
-    Rejected,
-    Staged,
-    checked_time,
-    is_measured,
-    stage,
-)
 from rca_pipeline.sources.intake import NOT_FINITE, Intake
 
 EXPOSITION = re.compile(r"^# TYPE [\w:.]+ \w+\r?$", re.MULTILINE)
@@ -59,24 +49,24 @@ _TRIED_ROWS = 200
 _NO_VALUE = (*NOT_MEASURED, "undefined", "-", "no data")
 
 
-def is_prometheus(document: Json) -> bool:
+def is_prometheus(document: staging.Json) -> bool:
     is_a_series = isinstance(document.get("metric"), dict)
     return is_a_series or "pointlist" in document or "Timestamps" in document or _declares(document)
 
 
-def _declares(document: Json) -> bool:
+def _declares(document: staging.Json) -> bool:
     """Whether it is the answer of `/api/v1/metadata`."""
     told = next(iter(document.values()), None)
     return isinstance(told, list) and any(isinstance(e, dict) and "help" in e for e in told)
 
 
-def _declaration(name: str, kind: str, unit: str = "") -> Staged:
+def _declaration(name: str, kind: str, unit: str = "") -> staging.Staged:
     """A row without a time."""
     labels = json.dumps({"__type__": kind, "__unit__": unit})
-    return Staged(STAGED_METRICS, {"metric": name, "labels": labels})
+    return staging.Staged(staging.STAGED_METRICS, {"metric": name, "labels": labels})
 
 
-def read_prometheus(series: Json, file: Path) -> Iterator[Outcome]:
+def read_prometheus(series: staging.Json, file: Path) -> Iterator[staging.Outcome]:
     if _declares(series):
         for name, told in series.items():
             # Two programs may use one name differently.
@@ -95,16 +85,20 @@ def read_prometheus(series: Json, file: Path) -> Iterator[Outcome]:
         raise KeyError("values")
     points = [point for key in several for point in series.get(key) or ()]
     # Most series are flawless, and need no look at each point.
-    with suppress(*MALFORMED):
+    with suppress(*staging.MALFORMED):
         stamps = [round(float(seconds) * 1000) * 1000 for seconds, _ in points]
         values = [float(reading) for _, reading in points]
-        if math.isfinite(sum(values)) and checked_time(min(stamps)) and checked_time(max(stamps)):
+        if (
+            math.isfinite(sum(values))
+            and staging.checked_time(min(stamps))
+            and staging.checked_time(max(stamps))
+        ):
             points = []
-            yield Staged(STAGED_METRICS, shared | {"time": stamps, "value": values})
+            yield staging.Staged(staging.STAGED_METRICS, shared | {"time": stamps, "value": values})
     for point in (*points, *(series[key] for key in single if key in series)):
         try:
             seconds, reading = point
-            time = checked_time(round(float(seconds) * 1000) * 1000)
+            time = staging.checked_time(round(float(seconds) * 1000) * 1000)
             if isinstance(reading, dict):
                 # A native histogram gives the two series that a classic one would have.
                 rows = [
@@ -114,15 +108,15 @@ def read_prometheus(series: Json, file: Path) -> Iterator[Outcome]:
             else:
                 rows = [{"value": float(reading)}]
             yield from (
-                Staged(STAGED_METRICS, {**shared, "time": time, **row})
+                staging.Staged(staging.STAGED_METRICS, {**shared, "time": time, **row})
                 for row in rows
-                if is_measured(row["value"])
+                if staging.is_measured(row["value"])
             )
-        except MALFORMED as error:
-            yield Rejected.because(error, f"a point of {name}", point)
+        except staging.MALFORMED as error:
+            yield staging.Rejected.because(error, f"a point of {name}", point)
 
 
-def _series_row(given: Json, file: Path) -> Json:
+def _series_row(given: staging.Json, file: Path) -> staging.Json:
     """What all points of the series with these labels share."""
     labels = {name: str(value) for name, value in given.items()}
     # A function such as rate() drops the name. Its result is taken as it stands.
@@ -135,7 +129,7 @@ def _series_row(given: Json, file: Path) -> Json:
     }
 
 
-def _of_datadog(series: Json) -> Json:
+def _of_datadog(series: staging.Json) -> staging.Json:
     """A host's tags are on all that runs there, and a service's on its host's own metrics."""
     tags = ",".join((first(series, "scope"), *(series.get("tag_set") or ())))
     labels = {tag: value for tag, value in labels_in(tags).items() if value != "N/A"}
@@ -150,7 +144,7 @@ def _of_datadog(series: Json) -> Json:
     return {"metric": labels, "values": points}
 
 
-def _of_cloudwatch(result: Json, file: Path) -> Json:
+def _of_cloudwatch(result: staging.Json, file: Path) -> staging.Json:
     """Its label has those of namespace, dimensions, metric and statistic that differ."""
     told = [word for word in first(result, "Label").split() if not _NO_DIMENSION.fullmatch(word)]
     is_named = told and (
@@ -177,10 +171,12 @@ class ExpositionFile:
     def read(self, intake: Intake, file: Path) -> None:
         with open_text(file) as stream:
             lines = enumerate(map(str.strip, stream), start=1)
-            stage(intake, file, ((at, row) for at, line in lines for row in _exposed(line, file)))
+            staging.stage(
+                intake, file, ((at, row) for at, line in lines for row in _exposed(line, file))
+            )
 
 
-def _exposed(line: str, file: Path) -> Iterator[Outcome]:
+def _exposed(line: str, file: Path) -> Iterator[staging.Outcome]:
     if EXPOSITION.fullmatch(line):
         yield _declaration(*line.split()[2:])
     elif sample := _SAMPLE.fullmatch(line):
@@ -194,14 +190,14 @@ def _exposed(line: str, file: Path) -> Iterator[Outcome]:
 class WideTable:
     header: Header
     time: str
-    series: dict[str, Json]
+    series: dict[str, staging.Json]
     """For each other column, what all its points share."""
     clock: Clock
     decimal_mark: str | None
 
     def read(self, intake: Intake, file: Path) -> None:
         with open_text(file, intake.reject) as stream:
-            stage(intake, file, self._points(stream.read().split("\n")))
+            staging.stage(intake, file, self._points(stream.read().split("\n")))
 
     def doubt(self, file: Path) -> str:
         """What to tell the user of how the headers were taken."""
@@ -211,7 +207,7 @@ class WideTable:
             return NAMED_FOR_ITS_FILE
         return f"{_AS_ENTITIES} {NAMED_FOR_ITS_FILE.capitalize()}"
 
-    def _points(self, lines: Sequence[str]) -> Iterator[tuple[int, Outcome]]:
+    def _points(self, lines: Sequence[str]) -> Iterator[tuple[int, staging.Outcome]]:
         header = self.header
         for record in records(lines[header.line :], header, header.line + 1):
             row = dict(zip(header.names, map(tidy, record.cells), strict=False))
@@ -220,17 +216,17 @@ class WideTable:
                     continue
                 if record.problem:
                     raise ValueError(record.problem)
-                time = checked_time(self.clock.microseconds(row[self.time]))
+                time = staging.checked_time(self.clock.microseconds(row[self.time]))
             except ValueError as error:
-                yield record.line, Rejected(str(error), record.text)
+                yield record.line, staging.Rejected(str(error), record.text)
                 continue
             for name, shared in self.series.items():
                 try:
                     if row[name].casefold() not in _NO_VALUE:
                         point = {"time": time, "value": quantity(row[name], self.decimal_mark)}
-                        yield record.line, Staged(STAGED_METRICS, shared | point)
+                        yield record.line, staging.Staged(staging.STAGED_METRICS, shared | point)
                 except ValueError as error:
-                    yield record.line, Rejected(f"column {name}: {error}", record.text)
+                    yield record.line, staging.Rejected(f"column {name}: {error}", record.text)
 
 
 def quantity(text: str, mark: str | None = None) -> float:
@@ -276,7 +272,7 @@ def plan_wide(file: Path, sample: Sample, own: Origin, clock: Clock) -> WideTabl
     return WideTable(sample.header, time, series, clock, decimal_mark(numbers))
 
 
-def _series(header: str, file: Path, own: Origin, headers: Sequence[str]) -> Json:
+def _series(header: str, file: Path, own: Origin, headers: Sequence[str]) -> staging.Json:
     """A header gives labels, an entity, a measure of the file's entity, or both of those."""
     name, brace, _ = header.partition("{")
     if brace:

@@ -12,36 +12,11 @@ from typing import Any
 
 from rca_pipeline.core.files import CUT_SHORT
 from rca_pipeline.sources.bulk.lines import ZSTD, Reject, open_bytes, unpacked
-from rca_pipeline.sources.exports.containers import (
-    MAX_DOCUMENT_CHARACTERS,
-    event_level,
-    event_records,
-    is_event,
-    values_in,
-)
+from rca_pipeline.sources.exports import containers, origins, staging
 from rca_pipeline.sources.exports.fields import level_within
 from rca_pipeline.sources.exports.known import LABELS
-from rca_pipeline.sources.exports.origins import (
-    UNKNOWN_HOST,
-    Origin,
-    describe_call,
-    first,
-    label_origin,
-    record_origin,
-    resource_origin,
-)
-from rca_pipeline.sources.exports.staging import (
-    MALFORMED,
-    STAGED_LOGS,
-    STAGED_METRICS,
-    STAGED_SPANS,
-    Json,
-    Outcome,
-    Rejected,
-    Staged,
-    checked_time,
-    is_measured,
-)
+from rca_pipeline.sources.exports.origins import Origin
+from rca_pipeline.sources.exports.staging import Json, Outcome, Rejected, Staged
 
 OTEL_LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
 _KINDS = ("internal", "server", "client", "producer", "consumer")
@@ -65,11 +40,11 @@ def read_otlp(document: Json) -> Iterator[Outcome]:
         for group in document.get(key) or ():
             resource = attributes_of(group.get("resource") or {})
             scopes = group.get(f"scope{signal}") or group.get(f"instrumentationLibrary{signal}")
-            origin = resource_origin(resource)
+            origin = origins.resource_origin(resource)
             for record in (each for scope in scopes or () for each in scope.get(records) or ()):
                 try:
                     yield from read(record, origin, resource)
-                except MALFORMED as error:
+                except staging.MALFORMED as error:
                     yield Rejected.because(error, noun, record)
 
 
@@ -82,15 +57,17 @@ def _span(span: Json, origin: Origin, _: Json) -> Iterator[Outcome]:
         raise ValueError("an id is empty")
     failed = (span.get("status") or {}).get("code") in (2, "2", "STATUS_CODE_ERROR")
     row = {
-        "time": checked_time(start // 1000),
+        "time": staging.checked_time(start // 1000),
         "entity": origin.key,
         "trace_id": trace_id,
         "span_id": span_id,
         "parent_id": _identifier(span.get("parentSpanId")),
-        "operation": first(span, "name") or None,
+        "operation": origins.first(span, "name") or None,
         "duration_us": (end - start) / 1000,
     }
-    yield Staged(STAGED_SPANS, row | describe_call(attributes_of(span), _kind(span), failed))
+    yield Staged(
+        staging.STAGED_SPANS, row | origins.describe_call(attributes_of(span), _kind(span), failed)
+    )
 
 
 def _kind(span: Json) -> str | None:
@@ -102,25 +79,27 @@ def _kind(span: Json) -> str | None:
 def _log(record: Json, origin: Origin, _resource: Json) -> Iterator[Outcome]:
     nanoseconds = int(record.get("timeUnixNano") or 0) or int(record["observedTimeUnixNano"])
     attributes, body = attributes_of(record), _value(record.get("body"))
-    level = _level(record.get("severityNumber")) or first(record, "severityText").upper()
-    if reason := first(attributes, "k8s.event.reason"):
-        level, body = event_level(reason, level or ""), f"{reason}: {body}"
-    elif isinstance(body, dict) and is_event(watched := body.get("object") or body):
-        *_, event = event_records(watched)
-        level, body, origin = event["level"], event["message"], record_origin(event)
+    level = _level(record.get("severityNumber")) or origins.first(record, "severityText").upper()
+    if reason := origins.first(attributes, "k8s.event.reason"):
+        level, body = containers.event_level(reason, level or ""), f"{reason}: {body}"
+    elif isinstance(body, dict) and containers.is_event(watched := body.get("object") or body):
+        *_, event = containers.event_records(watched)
+        level, body, origin = event["level"], event["message"], origins.record_origin(event)
     elif isinstance(body, dict):
-        body = first(body, "message", "msg", "log") or body
+        body = origins.first(body, "message", "msg", "log") or body
     text = body if isinstance(body, str) else "" if body is None else json.dumps(body)
-    exception = (first(attributes, f"exception.{part}") for part in ("type", "message"))
-    message = ": ".join(filter(None, (text, *exception))) or first(record, "eventName")
+    exception = (origins.first(attributes, f"exception.{part}") for part in ("type", "message"))
+    message = ": ".join(filter(None, (text, *exception))) or origins.first(record, "eventName")
     row = {
-        "time": checked_time(nanoseconds // 1000),
+        "time": staging.checked_time(nanoseconds // 1000),
         "entity": origin.key,
         "level": level or level_within(text),
-        "message": "\n".join(filter(None, (message, first(attributes, "exception.stacktrace")))),
+        "message": "\n".join(
+            filter(None, (message, origins.first(attributes, "exception.stacktrace")))
+        ),
         "trace_id": _identifier(record.get("traceId")),
     }
-    yield Staged(STAGED_LOGS, row)
+    yield Staged(staging.STAGED_LOGS, row)
 
 
 def _level(severity: object) -> str | None:
@@ -132,7 +111,7 @@ def _level(severity: object) -> str | None:
 def _metric(metric: Json, origin: Origin, resource: Json) -> Iterator[Outcome]:
     name = str(metric["name"])
     if not origin.is_named and name.startswith(_OF_THE_HOST):
-        origin = Origin(host=UNKNOWN_HOST)
+        origin = Origin(host=origins.UNKNOWN_HOST)
     for shape in ("gauge", "sum", *_DISTRIBUTIONS):
         data = metric.get(shape) or {}
         is_counter = shape in _DISTRIBUTIONS or data.get("isMonotonic")
@@ -141,12 +120,12 @@ def _metric(metric: Json, origin: Origin, resource: Json) -> Iterator[Outcome]:
         suffixes = {"count": ".count", "sum": ".sum"} if shape in _DISTRIBUTIONS else {}
         for point in data.get("dataPoints") or ():
             try:
-                shared = _point(point, name, origin, resource, kind, first(metric, "unit"))
+                shared = _point(point, name, origin, resource, kind, origins.first(metric, "unit"))
                 for field, suffix in (suffixes or {"asDouble": "", "asInt": ""}).items():
                     if (value := _reading(point, field)) is not None:
                         row = {**shared, "metric": name + suffix, "value": value}
-                        yield Staged(STAGED_METRICS, row)
-            except MALFORMED as error:
+                        yield Staged(staging.STAGED_METRICS, row)
+            except staging.MALFORMED as error:
                 yield Rejected.because(error, f"a point of {name}", point)
 
 
@@ -158,7 +137,7 @@ def _point(point: Json, name: str, origin: Origin, resource: Json, kind: str, un
     labels |= {key: resource[key] for key in LABELS["part_of_an_entity"] if key in resource}
     labels |= {"__unit__": unit} if unit else {}
     return {
-        "time": checked_time(end // 1000),
+        "time": staging.checked_time(end // 1000),
         "entity": origin.key,
         "labels": json.dumps({key: str(value) for key, value in labels.items()}, sort_keys=True),
         "kind": kind,
@@ -168,23 +147,23 @@ def _point(point: Json, name: str, origin: Origin, resource: Json, kind: str, un
 
 def _described(metric: str, labels: Json, origin: Origin, resource: Json) -> Origin:
     """What a point describes. Its resource may be only an exporter, or the Collector itself."""
-    instance = first(resource, "service.instance.id")
+    instance = origins.first(resource, "service.instance.id")
     # The Collector's Prometheus receiver makes a resource of each address that it scrapes.
     may_be_a_target = ":" in instance or not origin.pod
     if may_be_a_target and (_SCRAPED.match(metric) or ("pod" in labels and not origin.pod)):
         target = {"job": origin.service, "instance": instance, "node": origin.host}
-        return label_origin(metric, {**target, "__name__": metric, **labels})
+        return origins.label_origin(metric, {**target, "__name__": metric, **labels})
     if not origin.is_named or labels.get("service.name", origin.service) != origin.service:
-        return resource_origin(labels)
+        return origins.resource_origin(labels)
     if labels.get("k8s.pod.name", origin.pod) != origin.pod:
-        return resource_origin(labels if origin.pod else resource | labels)
+        return origins.resource_origin(labels if origin.pod else resource | labels)
     return origin
 
 
 def _reading(point: Json, field: str) -> float | None:
     if point.get(field) is None or int(point.get("flags") or 0) & _NO_RECORDED_VALUE:
         return None
-    return value if is_measured(value := float(point[field])) else None
+    return value if staging.is_measured(value := float(point[field])) else None
 
 
 def _identifier(text: str | None) -> str | None:
@@ -253,18 +232,20 @@ def packed_documents(file: Path, reject: Reject) -> Iterator[tuple[int, Any]]:
             if not (prefix := stream.read(_LENGTH_BYTES)):
                 return
             size = int.from_bytes(prefix)
-            message = stream.read(min(size, MAX_DOCUMENT_CHARACTERS))
+            message = stream.read(min(size, containers.MAX_DOCUMENT_CHARACTERS))
             if len(message) < size or len(prefix) < _LENGTH_BYTES:
                 yield number, Rejected(f"{CUT_SHORT}, or the length of a message is damaged", "")
                 return
             packed = io.BufferedReader(io.BytesIO(message))
             message = (
-                unpacked(packed, file, reject).read(MAX_DOCUMENT_CHARACTERS)
+                unpacked(packed, file, reject).read(containers.MAX_DOCUMENT_CHARACTERS)
                 if message.startswith(ZSTD)
                 else message
             )
             if message.startswith(b"{"):
-                yield from values_in(message.decode(errors="surrogateescape"), number, file)
+                yield from containers.values_in(
+                    message.decode(errors="surrogateescape"), number, file
+                )
             elif message:
                 yield number, _decoded(message)
 

@@ -13,9 +13,8 @@ from operator import attrgetter
 import pyarrow as pa
 
 from rca_pipeline.core.domain import UNKNOWN, Exporter, Meaning
-from rca_pipeline.meaning.catalogue import PART
 from rca_pipeline.meaning.series import OPENING_POINTS, Behaviour, Interpreter
-from rca_pipeline.meaning.vocabulary import is_label_of
+from rca_pipeline.meaning.vocabulary import PART, is_label_of
 from rca_pipeline.sources.exports.entities import Entity
 from rca_pipeline.sources.exports.origins import Origin
 from rca_pipeline.store.database import Database

@@ -30,8 +30,7 @@ from rca_pipeline.sources.facts import read_topology, strangers
 from rca_pipeline.sources.ingest import doubtful_rows, merged_series
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Labels, Source, Unit, source
-from rca_pipeline.store.contract import Table
-from rca_pipeline.store.database import Database, add_views, open_database, read_files
+from rca_pipeline.store.database import Database, Table, add_views, open_database, read_files
 from rca_pipeline.store.tables import LOGS, METRICS, RAW, REJECTS, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rca_pipeline.sources.intake import NOT_FINITE, Intake
-from rca_pipeline.store.contract import INTEGER, REAL, Column, Table, optional
+from rca_pipeline.store.database import INTEGER, REAL, Column, Table, optional
 from rca_pipeline.store.tables import LOGS, MEANING, METRICS, SPANS
 
 Json = dict[str, Any]

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rca_pipeline.core.domain import Exporter, Meaning
-from rca_pipeline.meaning.catalogue import Catalogue, plain
-from rca_pipeline.meaning.vocabulary import without_affixes
+from rca_pipeline.meaning.vocabulary import Catalogue, plain, without_affixes
 from rca_pipeline.sources.exports.entities import workload
 from rca_pipeline.sources.exports.origins import Origin, name_at
 from rca_pipeline.sources.exports.series import Series

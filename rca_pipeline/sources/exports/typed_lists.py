@@ -13,24 +13,10 @@ from rca_pipeline.core.times import EPOCH, unit_by_size
 from rca_pipeline.core.truth import NO_FAULT, Truth
 from rca_pipeline.core.typed_files import Row, TypedTable, read_table, tidy
 from rca_pipeline.sources.bulk.lines import open_text
-from rca_pipeline.sources.exports.containers import (
-    Sample,
-    documents,
-    flattened,
-    records_in,
-    sample_csv,
-)
+from rca_pipeline.sources.exports import containers, staging
 from rca_pipeline.sources.exports.fields import Clock
 from rca_pipeline.sources.exports.formats import catalogue, fitting, known, named
 from rca_pipeline.sources.exports.origins import Origin
-from rca_pipeline.sources.exports.staging import (
-    CHANGE,
-    STAGED_LOGS,
-    Outcome,
-    Rejected,
-    Staged,
-    stage,
-)
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Episode, Labels, episodes_from
 from rca_pipeline.study.datasets import DatasetSpec
@@ -56,7 +42,7 @@ _ALIASES = {
 }
 
 
-def lists_incidents(sample: Sample, fields: Mapping[str, object]) -> bool:
+def lists_incidents(sample: containers.Sample, fields: Mapping[str, object]) -> bool:
     """Whether a table, in which the formats of telemetry find `fields`, is such a list or one of
     labels. A log may have a column `cause` too, but is long, and a list's rows have an end."""
     if "span_id" in fields or {"metric", "value"} <= fields.keys():
@@ -79,19 +65,19 @@ def open_incident_list(file: Path) -> TypedTable:
     except OSError as error:
         raise UserError(f"{error.strerror}", file=file, remedy="Check the path.") from None
     if not re.match(r"\s*(\{|\[\s*[{\]])", head):
-        names = sample_csv(
+        names = containers.sample_csv(
             head, lambda names: len(named(ALIASES["start"], names)) + len(fitting(_FORMATS, names))
         ).names
         fields = fitting(_FORMATS, names)[0].fields
         return read_table(file, ["start"], [name for name in fields if name != "start"], fields)
     rows = []
-    for line, value in documents(file):
-        for record in records_in(value, catalogue(), {}):
-            if isinstance(record, Rejected):
+    for line, value in containers.documents(file):
+        for record in containers.records_in(value, catalogue(), {}):
+            if isinstance(record, staging.Rejected):
                 raise UserError(
                     record.reason, file=file, place=f"line {line}", remedy="Export it again."
                 )
-            names = tuple(cells := flattened(record))
+            names = tuple(cells := containers.flattened(record))
             wanted = fitting(_FORMATS, names)[0].fields.items()
             filled = {
                 field: filter(None, map(cells.get, named(spelt, names))) for field, spelt in wanted
@@ -186,9 +172,9 @@ class ChangeList:
     clock: Clock
 
     def read(self, intake: Intake, file: Path) -> None:
-        stage(intake, file, self.rows(file))
+        staging.stage(intake, file, self.rows(file))
 
-    def rows(self, file: Path) -> Iterator[tuple[int, Outcome]]:
+    def rows(self, file: Path) -> Iterator[tuple[int, staging.Outcome]]:
         """Each change as a log record of what was changed."""
         table = read_table(file, ["time", "entity"], ["description", "version", "date"], _ALIASES)
         zone = ZoneInfo(self.clock.zone)
@@ -198,7 +184,7 @@ class ChangeList:
             record = {
                 "time": (time - EPOCH) // timedelta(microseconds=1),
                 "entity": Origin(fallback=row.need("entity")).key,
-                "level": CHANGE,
+                "level": staging.CHANGE,
                 "message": ", ".join(filter(None, told)) or "changed",
             }
-            yield row.line, Staged(STAGED_LOGS, record)
+            yield row.line, staging.Staged(staging.STAGED_LOGS, record)

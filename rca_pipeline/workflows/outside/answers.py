@@ -9,8 +9,7 @@ from rca_pipeline.core.files import digest
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.llm.cache import Cache
 from rca_pipeline.pipeline.building import code_digest
-from rca_pipeline.study.arms import COMMAND, MCP, Arm
-from rca_pipeline.study.catalogue import workflow
+from rca_pipeline.study.arms import COMMAND, MCP, Arm, workflow
 
 
 class Answers:

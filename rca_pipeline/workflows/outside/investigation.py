@@ -9,16 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from rca_pipeline.core.domain import (
-    Alert,
-    Attempt,
-    Case,
-    Edge,
-    Hypothesis,
-    Message,
-    ToolCall,
-    Usage,
-)
+from rca_pipeline.core import domain
 from rca_pipeline.workflows.briefing import alert_line, alerts_text, by_time, examples_text, render
 from rca_pipeline.workflows.conversation import NoAlertsError
 from rca_pipeline.workflows.rca_agent.executor import Executor, Limits, open_executor
@@ -48,7 +39,7 @@ _QUERYING = (
 _LONGEST_RESULT = 16_000
 
 
-def handout(case: Case) -> dict[str, Any]:
+def handout(case: domain.Case) -> dict[str, Any]:
     """Fields are picked one by one. The incident's id is not among them, since datasets often
     name an incident after its fault."""
     incident, task, zone = case.incident, case.incident.task, case.facts.zone
@@ -56,7 +47,7 @@ def handout(case: Case) -> dict[str, Any]:
     def local(times: Sequence[datetime]) -> list[str]:
         return [time.astimezone(zone).isoformat() for time in times]
 
-    def as_data(alerts: Sequence[Alert]) -> list[dict[str, Any]]:
+    def as_data(alerts: Sequence[domain.Alert]) -> list[dict[str, Any]]:
         return [
             {name: getattr(alert, name) for name in _ALERT_FIELDS}
             | {"time": alert.time.astimezone(zone).isoformat(), "text": alert_line(alert, zone)}
@@ -135,12 +126,12 @@ class Answer(BaseModel):
             raise ValueError("give either hypotheses, or nothing_is_wrong as true")
         return self
 
-    def as_hypotheses(self, case: Case) -> list[Hypothesis]:
+    def as_hypotheses(self, case: domain.Case) -> list[domain.Hypothesis]:
         """A time without a zone is on the system's own clock."""
         return [
-            Hypothesis(
+            domain.Hypothesis(
                 **suspect.model_dump(exclude={"path", "time"}),
-                path=tuple(Edge(hop.source, hop.label, hop.target) for hop in suspect.path),
+                path=tuple(domain.Edge(hop.source, hop.label, hop.target) for hop in suspect.path),
                 time=suspect.time
                 and suspect.time.replace(tzinfo=suspect.time.tzinfo or case.facts.zone),
             )
@@ -157,7 +148,7 @@ def complaint(error: ValidationError) -> str:
 class Investigation:
     """One agent's use of the tools on one case. Several threads may call them. Close it after."""
 
-    def __init__(self, case: Case, max_steps: int) -> None:
+    def __init__(self, case: domain.Case, max_steps: int) -> None:
         self.case = case
         query = Tool("query_telemetry", _QUERYING, {"sql": {"type": "string"}}, self._query)
         self.tools = {tool.name: tool for tool in (*graph_tools(case), query)}
@@ -168,9 +159,9 @@ class Investigation:
         self._held, self._began = ExitStack(), monotonic()
         alerts = alerts_text(case.alerts, case.facts.zone)
         opening = render("outside.j2", case=case, alerts=alerts, examples=examples_text(case))
-        self._transcript = [Message(role="user", content=opening)]
+        self._transcript = [domain.Message(role="user", content=opening)]
 
-    def call(self, call: ToolCall, reasoning: str = "") -> tuple[str, bool]:
+    def call(self, call: domain.ToolCall, reasoning: str = "") -> tuple[str, bool]:
         """The result, and whether it is an error."""
         with self._lock:
             if self._steps >= self._max_steps:
@@ -182,12 +173,12 @@ class Investigation:
                 result, failed = f"Error: {error}", True
             self._failures += failed
             self._transcript += [
-                Message(role="assistant", content=reasoning, tool_calls=(call,)),
-                Message(role="tool", content=f"Result of {call.name}:\n{result}"),
+                domain.Message(role="assistant", content=reasoning, tool_calls=(call,)),
+                domain.Message(role="tool", content=f"Result of {call.name}:\n{result}"),
             ]
             return result, failed
 
-    def attempt(self, outcome: Answer | str) -> Attempt:
+    def attempt(self, outcome: Answer | str) -> domain.Attempt:
         """The record of its answer, or of why there is none."""
         transcript, spent = list(self._transcript), None
         ending: dict[str, Any] = {"status": "error", "detail": outcome}
@@ -195,14 +186,14 @@ class Investigation:
             status = "no_fault" if outcome.nothing_is_wrong else "ok"
             ending = {"status": status, "hypotheses": outcome.as_hypotheses(self.case)}
             if outcome.reasoning:
-                transcript.append(Message(role="assistant", content=outcome.reasoning))
+                transcript.append(domain.Message(role="assistant", content=outcome.reasoning))
             given = outcome.model_dump_json(exclude={"reasoning", "usage"}, exclude_defaults=True)
-            transcript.append(Message(role="assistant", content=given, phase="answer"))
+            transcript.append(domain.Message(role="assistant", content=given, phase="answer"))
             spent = outcome.usage
-        return Attempt(
+        return domain.Attempt(
             incident=self.case.incident.id,
             transcript=tuple(transcript),
-            usage=Usage(seconds=monotonic() - self._began, **dict(spent or {})),
+            usage=domain.Usage(seconds=monotonic() - self._began, **dict(spent or {})),
             steps=self._steps,
             execution_failures=self._failures,
             **ending,

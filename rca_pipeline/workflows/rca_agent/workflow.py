@@ -7,8 +7,7 @@ from functools import partial
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis, Message
 from rca_pipeline.llm.backend import ContextOverflowError
 from rca_pipeline.llm.session import Session
-from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.catalogue import workflow
+from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.answer import answer_room, restate
 from rca_pipeline.workflows.briefing import examples_text, render
 from rca_pipeline.workflows.conversation import Conversation

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rca_pipeline.core.domain import Attempt, Case, Hypothesis
-from rca_pipeline.study.arms import Arm
-from rca_pipeline.study.catalogue import SWITCH, workflow
+from rca_pipeline.study.arms import SWITCH, Arm, workflow
 from rca_pipeline.workflows.triage.ranking import Suspect, diverse, weigh
 from rca_pipeline.workflows.triage.signs import Sign
 
