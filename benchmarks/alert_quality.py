@@ -12,14 +12,12 @@ from statistics import median
 
 import yaml
 
-from rca_pipeline.alerts import alerts_stage as alerts
-from rca_pipeline.alerts import baseline_stage as baseline
+from rca_pipeline.alerts import alerts_stage as alerts, baseline_stage as baseline
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.windows import LearningTime, Window
 from rca_pipeline.simulator.scenario import SLOT, Scenario
 from rca_pipeline.simulator.write import simulate
-from rca_pipeline.sources import incidents_stage as incidents
-from rca_pipeline.sources import telemetry_stage as telemetry
+from rca_pipeline.sources import incidents_stage as incidents, telemetry_stage as telemetry
 from rca_pipeline.store.snapshot import read_alerts
 from rca_pipeline.store.tables import TRUTHS
 from rca_pipeline.study.study import load_study

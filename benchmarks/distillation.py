@@ -23,8 +23,7 @@ from rca_pipeline.alerts.paper.spans import TREES
 from rca_pipeline.alerts.windows import LearningTime, Window
 from rca_pipeline.simulator.scenario import Scenario
 from rca_pipeline.simulator.write import simulate
-from rca_pipeline.sources import incidents_stage as incidents
-from rca_pipeline.sources import telemetry_stage as telemetry
+from rca_pipeline.sources import incidents_stage as incidents, telemetry_stage as telemetry
 from rca_pipeline.store.snapshot import Snapshot, read_incidents
 from rca_pipeline.store.tables import LOGS, METRICS, SPANS
 from rca_pipeline.study.study import load_study

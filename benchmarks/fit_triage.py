@@ -21,9 +21,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from rca_pipeline.core.truth import NO_FAULT
-from rca_pipeline.workflows.triage import ranking
+from rca_pipeline.workflows.triage import workflow
 from rca_pipeline.workflows.triage.evidence import Clue, find_clues
-from rca_pipeline.workflows.triage.ranking import Model
+from rca_pipeline.workflows.triage.workflow import Model
 
 SURE = 0.8
 FOR, AGAINST, EITHER = (0, None), (None, 0), (None, None)
@@ -216,5 +216,5 @@ if __name__ == "__main__":
     report(found)
     print(text := yaml.safe_dump(asdict(fit(found)), sort_keys=False))
     if given.save:
-        file = Path(ranking.__file__).with_name("triage_weights.yaml")
+        file = Path(workflow.__file__).with_name("triage_weights.yaml")
         file.write_text(f"# Written by benchmarks/fit_triage.py.\n{text}")

@@ -13,7 +13,8 @@ import polars as pl
 
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.windows import LearningTime, Window
-from rca_pipeline.store.database import add_views, open_database
+from rca_pipeline.store.database import open_database
+from rca_pipeline.store.snapshot import add_views
 from rca_pipeline.store.tables import METRICS, SPANS
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -11,18 +11,3 @@ from rca_pipeline.meaning.vocabulary import (
     resources_in,
     words,
 )
-
-__all__ = [
-    "TROUBLE",
-    "about_another",
-    "is_address",
-    "is_trouble",
-    "is_worth_fetching",
-    "meaning_of",
-    "mechanism_called",
-    "mechanism_in",
-    "read_meanings",
-    "resources_in",
-    "version_in",
-    "words",
-]

@@ -15,7 +15,7 @@ from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import spreadsheet_safe
 from rca_pipeline.core.typed_files import Row, read_table
 from rca_pipeline.openrca import formats
-from rca_pipeline.openrca.scorer import PUBLISHED_CHANCE, score
+from rca_pipeline.openrca.scorer import PUBLISHED_CHANCE, Query, read_queries, score, scoring_points
 from rca_pipeline.store.labels import read_truths
 from rca_pipeline.store.snapshot import Snapshot, read_attempts, read_facts, read_incidents
 from rca_pipeline.store.tables import INCIDENTS
@@ -54,7 +54,7 @@ def score_files(
     scored, warnings = [], []
     for (query_file, files), system in zip(runs.items(), _names(list(runs)), strict=True):
         # Both files give times on the same clock, so any one zone will do.
-        asked = formats.read_queries(query_file, UTC)
+        asked = read_queries(query_file, UTC)
         for replicate, file in enumerate(files, start=1):
             rows = _prediction_rows(file, query_file, len(asked))
             warnings += _doubts(file, rows, asked)
@@ -132,7 +132,7 @@ def _prediction_rows(file: Path, query_file: Path, wanted: int) -> list[Row]:
     return rows
 
 
-def _doubts(file: Path, rows: Sequence[Row], queries: Sequence[formats.Query]) -> list[str]:
+def _doubts(file: Path, rows: Sequence[Row], queries: Sequence[Query]) -> list[str]:
     pairs = zip(rows, queries, strict=True)
     doubts = {
         "answer another instruction than their query's; check the order of the files": [
@@ -173,7 +173,7 @@ def export(
         (
             query.task.name,
             query.task.instruction,
-            formats.scoring_points(query.task, truths[query.id], zone),
+            scoring_points(query.task, truths[query.id], zone),
         )
         for query in incidents
     ]

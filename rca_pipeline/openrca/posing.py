@@ -13,8 +13,9 @@ from rca_pipeline.core.truth import Truth
 from rca_pipeline.llm.models import model_identity, open_model
 from rca_pipeline.llm.session import Session
 from rca_pipeline.openrca import instruction
-from rca_pipeline.openrca.formats import FIELDS, Query, read_queries, task_named
+from rca_pipeline.openrca.formats import FIELDS, task_named
 from rca_pipeline.openrca.instruction import Posed, TaskSpecification, UnreadableError
+from rca_pipeline.openrca.scorer import Query, read_queries
 from rca_pipeline.study.datasets import DatasetSpec
 from rca_pipeline.study.reading import read_yaml
 from rca_pipeline.study.study import Study

@@ -14,9 +14,8 @@ from rca_pipeline.core.files import content_digest, digest, stamp_of
 from rca_pipeline.core.messages import RunError, UserError, track
 from rca_pipeline.core.text import masked
 from rca_pipeline.pipeline.stage import Cell, Job, Stage
-from rca_pipeline.store.checks import ChecksFailedError
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.store.store import Failure, Fingerprint, Manifest, Store
+from rca_pipeline.store.store import ChecksFailedError, Failure, Fingerprint, Manifest, Store
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
 

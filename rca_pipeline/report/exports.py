@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from rca_pipeline.core.text import printable, spreadsheet_safe
+from rca_pipeline.core.text import printable, shipped, spreadsheet_safe
 from rca_pipeline.report.sheets import Sheet
 from rca_pipeline.report.wording import MINUS, MISSING
 
@@ -28,25 +28,7 @@ _EMS = {
     **dict.fromkeys("%@mMW\N{INFINITY}\N{EM DASH}\N{HORIZONTAL ELLIPSIS}", 1.1),
 }
 _USUAL_EMS = 0.6
-_SIGNS = str.maketrans(
-    {
-        **{sign: f"\\{sign}" for sign in "#$%&_{}"},
-        # After a line break or a rule, a bracket or a star would be read as an argument.
-        **{sign: f"{{{sign}}}" for sign in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "·": r"$\cdot$",
-        "κ": r"$\kappa$",
-        "\N{INFINITY}": r"$\infty$",
-        "\N{ZERO WIDTH SPACE}": r"\allowbreak{}",
-        MINUS: "$-$",
-        MISSING: "--",
-    }
-)
+_SIGNS = str.maketrans(shipped("report/templates/latex.yaml")["signs"])
 _NOT_IN_THE_FONT = re.compile(
     "[^ -~\xc0-\xcf\xd1-\xdd\xdf-\xef\xf1-\xfd\xff£·κ€"
     f"\u2014\u2018\u2019\u201c\u201d\u2026\N{INFINITY}{MINUS}{MISSING}]"

@@ -5,9 +5,7 @@ import hashlib
 from functools import cache
 from importlib.resources import files
 from inspect import getmembers, isfunction
-from typing import Any
 
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -20,10 +18,6 @@ _PLAIN = bytes([*b"\t\n", *range(0x20, 0x7F)])
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
-
-
-def read_data(name: str) -> Any:
-    return yaml.safe_load((_FOLDER / name).read_text("utf-8"))
 
 
 def visible(text: str) -> str:

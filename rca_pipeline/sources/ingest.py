@@ -17,7 +17,8 @@ from rca_pipeline.sources.exports.entities import UNKNOWN_SERVICE
 from rca_pipeline.sources.exports.origins import UNKNOWN_HOST
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Source, Unit
-from rca_pipeline.store.database import Database, Table, add_views, open_database
+from rca_pipeline.store.database import Database, Table, open_database
+from rca_pipeline.store.snapshot import add_views
 from rca_pipeline.store.store import Draft
 from rca_pipeline.store.tables import RAW, REJECTS
 

@@ -4,6 +4,7 @@
 from datetime import date, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import shipped
@@ -27,7 +28,7 @@ WINDOW = timedelta(minutes=9)
 """Records give no end. This is the window that the study gives each of Market's faults."""
 
 
-SYSTEMS = shipped("sources/openrca_layouts.yaml")
+SYSTEMS: dict[str, dict[str, Any]] = shipped("sources/openrca_layouts.yaml")
 
 
 @source("openrca")

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from rca_pipeline.core.domain import HISTORY, Alert, Case, Example, Incident, Modality, facts_for
 from rca_pipeline.core.text import REPLACEMENT, patterns, sql_text
-from rca_pipeline.store.database import Database, Table, add_views, open_database, read_files
+from rca_pipeline.store.database import Database, Table, open_database, read_files
 from rca_pipeline.store.snapshot import (
     Snapshot,
+    add_views,
     read_alerts,
     read_facts,
     read_incident_graphs,

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
 from rca_pipeline.core.files import content_digest, digest
-from rca_pipeline.core.messages import RunError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.store.database import Table, open_database, read_files
-from rca_pipeline.store.store import CheckResult, Partition
 
 _BATCH_ROWS = 5_000
 _MISSING = "the name of a missing value"
@@ -31,17 +30,13 @@ class Rule(NamedTuple):
     arguments: Mapping[str, object] = {}
 
 
-class ChecksFailedError(RunError):
-    def __init__(self, partition: Partition, results: Sequence[CheckResult]) -> None:
-        failures = "; ".join(
-            f"{found.table}: {text}" for found in results for text in found.failures
-        )
-        super().__init__(f"{partition} failed its checks and was not published ({failures}).")
-        self.partition, self.results = partition, list(results)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """It comes back from a Dask worker."""
-        return type(self), (self.partition, self.results)
+class CheckResult(BaseModel):
+    table: str
+    rows: int
+    expectations: int
+    failures: list[str] = []
+    key: str = ""
+    """Names the files and the contract that were checked."""
 
 
 def check(table: Table, files: Sequence[Path]) -> CheckResult:

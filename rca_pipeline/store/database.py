@@ -13,7 +13,6 @@ import duckdb
 import pyarrow as pa
 
 from rca_pipeline.core.text import sql_text
-from rca_pipeline.store.tables import VIEWS
 
 TEXT = pa.string()
 INTEGER = pa.int64()
@@ -94,27 +93,3 @@ def read_files(files: Sequence[Path], *, by_name: bool = False) -> str:
 
 def has_rows(database: Database, table: str, condition: str = "true") -> bool:
     return bool(database.sql(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1").fetchall())
-
-
-def add_views(database: Database, files: Mapping[Table, Sequence[Path]]) -> None:
-    for table, paths in files.items():
-        if not paths:
-            source = _no_rows(database, table)
-        elif any(column.is_added for column in table.columns):
-            stored = read_files(paths, by_name=True)
-            source = f"{_no_rows(database, table)} UNION ALL BY NAME FROM {stored}"
-        else:
-            source = f"FROM {read_files(paths)}"
-        database.execute(f'CREATE VIEW "{table.name}" AS {source}')
-    for view in VIEWS.values():
-        if all(table in files for table in view.tables):
-            database.execute(f'CREATE VIEW "{view.name}" AS {view.sql}')
-
-
-def _no_rows(database: Database, table: Table) -> str:
-    # `schema.empty_table()` would import pandas, a seventh of a run that has nothing to do.
-    types = database.from_arrow(pa.Table.from_batches([], table.schema)).types
-    nulls = (
-        f'NULL::{kind} AS "{name}"' for name, kind in zip(table.schema.names, types, strict=True)
-    )
-    return f"SELECT {', '.join(nulls)} WHERE false"

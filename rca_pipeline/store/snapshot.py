@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from functools import cache, lru_cache
@@ -10,15 +10,25 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic_core import to_jsonable_python
 
 from rca_pipeline.core import domain
 from rca_pipeline.core.files import replacing
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.store.database import Database, Table, add_views, open_database
+from rca_pipeline.store.database import Database, Table, open_database, read_files
 from rca_pipeline.store.store import DamagedError, Manifest, Store, keep_private
-from rca_pipeline.store.tables import ALERTS, ATTEMPTS, EDGES, INCIDENTS, NODES, SYSTEMS, TABLES
+from rca_pipeline.store.tables import (
+    ALERTS,
+    ATTEMPTS,
+    EDGES,
+    INCIDENTS,
+    NODES,
+    SYSTEMS,
+    TABLES,
+    VIEWS,
+)
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.study import Study
 
@@ -260,3 +270,27 @@ def _as_json(value: object) -> str:
 def _encodable(text: str) -> str:
     """A server's JSON can hold half of a surrogate pair, which UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def add_views(database: Database, files: Mapping[Table, Sequence[Path]]) -> None:
+    for table, paths in files.items():
+        if not paths:
+            source = _no_rows(database, table)
+        elif any(column.is_added for column in table.columns):
+            stored = read_files(paths, by_name=True)
+            source = f"{_no_rows(database, table)} UNION ALL BY NAME FROM {stored}"
+        else:
+            source = f"FROM {read_files(paths)}"
+        database.execute(f'CREATE VIEW "{table.name}" AS {source}')
+    for view in VIEWS.values():
+        if all(table in files for table in view.tables):
+            database.execute(f'CREATE VIEW "{view.name}" AS {view.sql}')
+
+
+def _no_rows(database: Database, table: Table) -> str:
+    # `schema.empty_table()` would import pandas, a seventh of a run that has nothing to do.
+    types = database.from_arrow(pa.Table.from_batches([], table.schema)).types
+    nulls = (
+        f'NULL::{kind} AS "{name}"' for name, kind in zip(table.schema.names, types, strict=True)
+    )
+    return f"SELECT {', '.join(nulls)} WHERE false"

@@ -24,8 +24,8 @@ from rca_pipeline.core.files import (
     stamp_of,
     write_atomically,
 )
-from rca_pipeline.core.messages import UserError, console
-from rca_pipeline.store.checks import ChecksFailedError, check, check_key
+from rca_pipeline.core.messages import RunError, UserError, console
+from rca_pipeline.store.checks import CheckResult, check, check_key
 from rca_pipeline.store.database import Table
 
 FORMAT_VERSION = 1
@@ -59,15 +59,6 @@ class StoredFile(BaseModel):
     digest: str
     unit: str = ""
     """Names the input that the file came from, so that the next build can keep it."""
-
-
-class CheckResult(BaseModel):
-    table: str
-    rows: int
-    expectations: int
-    failures: list[str] = []
-    key: str = ""
-    """Names the files and the contract that were checked."""
 
 
 class Manifest(BaseModel):
@@ -352,3 +343,16 @@ def _move_in(folder: Path, table: Table, unit: str, path: Path) -> StoredFile:
     rows = pq.read_metadata(path).num_rows
     path.replace(folder / name)
     return StoredFile(table=table.name, name=name, rows=rows, digest=content, unit=unit)
+
+
+class ChecksFailedError(RunError):
+    def __init__(self, partition: Partition, results: Sequence[CheckResult]) -> None:
+        failures = "; ".join(
+            f"{found.table}: {text}" for found in results for text in found.failures
+        )
+        super().__init__(f"{partition} failed its checks and was not published ({failures}).")
+        self.partition, self.results = partition, list(results)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It comes back from a Dask worker."""
+        return type(self), (self.partition, self.results)

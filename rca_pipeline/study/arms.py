@@ -1,4 +1,4 @@
-"""The workflows and sources that a study file can name, and its arms: its entries multiplied out."""
+"""The workflows and sources that a study file can name, and its arms multiplied out."""
 
 import os
 import shlex

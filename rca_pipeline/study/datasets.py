@@ -7,14 +7,8 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PositiveInt,
-    ValidationInfo,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo
 
 from rca_pipeline.core.domain import TaskKind
 from rca_pipeline.core.times import DateOrder, TimeUnit, parse_time, zone_name
@@ -194,14 +188,13 @@ class DatasetSpec(LiveKeys):
     faults_per_type: PositiveInt = 40
     seed: int = Field(default=0, ge=0)
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _keys_fit_format(self) -> Self:
+        given = self.model_dump(exclude_defaults=True)
         for owner, keys in _ONLY_FOR.items():
             is_allowed = owner == self.format or (owner, self.format) == ("exports", "live")
             for key in () if is_allowed else keys:
-                if getattr(self, key) != DatasetSpec.model_fields[key].get_default(
-                    call_default_factory=True
-                ):
+                if key in given:
                     raise MisspeltError([key], f"only the format '{owner}' takes it. Remove it.")
         return self
 

@@ -5,16 +5,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    JsonValue,
-    PositiveInt,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt, ValidationInfo
 
 from rca_pipeline.study.reading import MisspeltError, Spec, beside_file
 
@@ -122,7 +114,7 @@ class ModelSpec(ModelSettings):
     extra_body: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies it
     """Laid over each request to the server. A null takes a parameter out."""
 
-    @field_validator("url", mode="before")
+    @pydantic.field_validator("url", mode="before")
     @classmethod
     def _as_addresses(cls, given: Any) -> tuple[str, ...]:
         urls = [str(url).strip() for url in (given if isinstance(given, list | tuple) else [given])]
@@ -137,7 +129,7 @@ class ModelSpec(ModelSettings):
             for base, mark, query in (url.partition("?") for url in urls)
         )
 
-    @field_validator("extra_body")
+    @pydantic.field_validator("extra_body")
     @classmethod
     def _leaves_the_conversation(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if taken := body.keys() & {"model", "messages", "stream", "response_format"}:
@@ -152,14 +144,14 @@ class ModelSpec(ModelSettings):
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
 
-    @field_validator("api_key_env")
+    @pydantic.field_validator("api_key_env")
     @classmethod
     def _is_a_variable(cls, name: str | None) -> str | None:
         if name is not None and not name.isidentifier():
             raise ValueError("is not a variable's name. Export the key, and name that variable.")
         return name
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _has_one_origin(self) -> Self:
         if sum(map(bool, (self.hf, self.gguf, self.url))) != 1:
             raise ValueError("a model needs exactly one of hf, gguf and url. Keep or add one.")

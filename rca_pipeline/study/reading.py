@@ -6,15 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
+import pydantic
 import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
 
 from rca_pipeline.core.files import read_typed_text
 from rca_pipeline.core.messages import UserError, suggest
@@ -57,15 +50,15 @@ def choose(typed: object, choices: Sequence[str], keys: Keys, noun: str = "value
     raise MisspeltError(keys, f"unknown {noun} '{typed}'. {suggest(str(typed), choices)}")
 
 
-class Spec(BaseModel):
+class Spec(pydantic.BaseModel):
     """A section of a typed file. Keys and fixed choices match in any letter case.
 
     One value stands for a list of one, and an empty value for the default.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _match_spelling(cls, section: Any) -> Any:
         if not isinstance(section, dict):
@@ -94,7 +87,7 @@ def _choices(annotation: Any) -> Iterator[str]:
             yield from get_args(option)
 
 
-def beside_file(path: Path, info: ValidationInfo) -> Path:
+def beside_file(path: Path, info: pydantic.ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     try:
         typed = folder / path.expanduser()
@@ -104,10 +97,10 @@ def beside_file(path: Path, info: ValidationInfo) -> Path:
     return (typed if typed.exists() else from_windows).resolve()
 
 
-RelativePath = Annotated[Path, AfterValidator(beside_file)]
+RelativePath = Annotated[Path, pydantic.AfterValidator(beside_file)]
 """A path that is read relative to the file that names it."""
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound=pydantic.BaseModel)
 
 
 def read_yaml(path: Path, model: type[Model]) -> Model:
@@ -117,11 +110,11 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
         raise UserError("holds no settings", file=path, place="line 1", remedy=remedy)
     try:
         return model.model_validate(content, context={"folder": path.resolve().parent})
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         raise _explain(error, path, root) from None
 
 
-def _explain(error: ValidationError, path: Path, root: yaml.Node) -> UserError:
+def _explain(error: pydantic.ValidationError, path: Path, root: yaml.Node) -> UserError:
     first = error.errors()[0]
     cause = first.get("ctx", {}).get("error")
     keys = (*first["loc"], *(cause.keys if isinstance(cause, MisspeltError) else ()))

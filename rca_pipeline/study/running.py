@@ -9,14 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+import pydantic
 
 from rca_pipeline.core.files import digest, stamp_of
 from rca_pipeline.core.text import slug
@@ -31,7 +24,7 @@ _NO_MODEL = re.compile(
 )
 _HEADER_BYTES = 4096
 
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Amount = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 
 class WatchSpec(Spec):
@@ -39,9 +32,9 @@ class WatchSpec(Spec):
     """A folder whose GGUF files stand for `model: watched` in an arm."""
     settings: ModelSettings = ModelSettings()
     """How the models in that folder are run."""
-    settle_seconds: NonNegativeFloat = 30
+    settle_seconds: pydantic.NonNegativeFloat = 30
     """How long a file must lie unchanged before a sensor takes it as fully copied."""
-    every_seconds: PositiveInt = 30
+    every_seconds: pydantic.PositiveInt = 30
 
     @property
     def patience_seconds(self) -> float:
@@ -79,16 +72,16 @@ def _is_model(file: Path) -> bool:
 class EngineSpec(Spec):
     dask: str | None = None
     """The address of a running Dask scheduler whose workers share the home folder."""
-    incidents_per_task: PositiveInt = 8
+    incidents_per_task: pydantic.PositiveInt = 8
 
 
 class NotifySpec(Spec):
     variable: str
     """The environment variable that holds the webhook's URL, which is a secret."""
-    report_url: str | None = Field(default=None, pattern=r"^https?://[^\s<>|]+$")
+    report_url: str | None = pydantic.Field(default=None, pattern=r"^https?://[^\s<>|]+$")
     """Where the report's folder is served. Without it, the link is to the file."""
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _variable_alone(cls, section: Any) -> Any:
         return {"variable": section} if isinstance(section, str) else section
@@ -102,7 +95,7 @@ class Price(Spec):
     per_hour: Amount = 0
     """Of the time that its calls take, for a machine that is paid by the hour."""
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _has_a_figure(self) -> Self:
         if not self.model_fields_set:
             raise ValueError(f"is empty. Give any of {', '.join(type(self).model_fields)}.")
@@ -125,18 +118,18 @@ class EarlyStopping(Spec):
 
 class JudgeSpec(Spec):
     model: str
-    sample: PositiveInt = 200
+    sample: pydantic.PositiveInt = 200
     seed: int = 0
     blind: bool = True
     """Whether the true fault is kept from the judge."""
-    planted: NonNegativeInt = 68
+    planted: pydantic.NonNegativeInt = 68
     """How many transcripts with a planted failure it is validated on; 17 cover every code once."""
-    max_findings: PositiveInt = 8
+    max_findings: pydantic.PositiveInt = 8
     """In each pass."""
-    max_tokens: PositiveInt | None = None
+    max_tokens: pydantic.PositiveInt | None = None
     """Of the reply to each pass; the model's own limit if not given."""
 
-    @field_validator("model")
+    @pydantic.field_validator("model")
     @classmethod
     def _is_not_the_auditor(cls, model: str) -> str:
         if model.casefold() == "auditor":

@@ -5,14 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import (
-    Field,
-    PrivateAttr,
-    TypeAdapter,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+import pydantic
 
 from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.registry import load_plugins
@@ -83,25 +76,25 @@ class Study:
 
 
 class StudyFile(Spec):
-    plugins: tuple[str, ...] = Field(default=(), validate_default=True)
+    plugins: tuple[str, ...] = pydantic.Field(default=(), validate_default=True)
     """First, so that the other sections can name what these modules register."""
-    home: RelativePath = Field(default=Path("out"), validate_default=True)
-    datasets: dict[str, DatasetSpec] = Field(min_length=1)
-    models: dict[str, ModelSpec] = Field(default_factory=dict)
+    home: RelativePath = pydantic.Field(default=Path("out"), validate_default=True)
+    datasets: dict[str, DatasetSpec] = pydantic.Field(min_length=1)
+    models: dict[str, ModelSpec] = pydantic.Field(default_factory=dict)
     arms: tuple[dict[str, Any], ...] = ()
     judge: running.JudgeSpec | None = None
     watch: running.WatchSpec = running.WatchSpec()
     schedule: str | None = None
     engine: running.EngineSpec = running.EngineSpec()
-    prices: dict[str, running.Price] = Field(default_factory=dict)
+    prices: dict[str, running.Price] = pydantic.Field(default_factory=dict)
     early_stopping: running.EarlyStopping | None = None
     notify: running.NotifySpec | None = None
 
-    _study: Study = PrivateAttr()
+    _study: Study = pydantic.PrivateAttr()
 
-    @field_validator("plugins")
+    @pydantic.field_validator("plugins")
     @classmethod
-    def _load(cls, typed: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    def _load(cls, typed: tuple[str, ...], info: pydantic.ValidationInfo) -> tuple[str, ...]:
         names = tuple(".".join(Path(name.removesuffix(".py")).parts) for name in typed)
         try:
             load_plugins((info.context or {}).get("folder", Path.cwd()), names)
@@ -109,15 +102,15 @@ class StudyFile(Spec):
             raise ValueError(str(error)) from None
         return names
 
-    @field_validator("early_stopping", mode="before")
+    @pydantic.field_validator("early_stopping", mode="before")
     @classmethod
     def _switch(cls, given: object) -> object:
         if not isinstance(given, bool | str):
             return given
-        return {} if TypeAdapter(bool).validate_python(given) else None
+        return {} if pydantic.TypeAdapter(bool).validate_python(given) else None
 
-    @model_validator(mode="after")
-    def _resolve(self, info: ValidationInfo) -> Self:
+    @pydantic.model_validator(mode="after")
+    def _resolve(self, info: pydantic.ValidationInfo) -> Self:
         folder = (info.context or {}).get("folder", Path.cwd())
         self._check_dataset_names()
         watched = self._watched_models()

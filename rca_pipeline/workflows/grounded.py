@@ -25,7 +25,7 @@ from rca_pipeline.workflows.conversation import Conversation, NoAlertsError, Not
 from rca_pipeline.workflows.triage import workflow as triage
 from rca_pipeline.workflows.triage.evidence import Clue
 from rca_pipeline.workflows.triage.paths import routes_from
-from rca_pipeline.workflows.triage.ranking import Suspect, diverse, rank
+from rca_pipeline.workflows.triage.workflow import Suspect, diverse, rank
 from rca_pipeline.workflows.voting import is_decided, tally
 
 SUSPECTS = 4

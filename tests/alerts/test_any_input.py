@@ -3,8 +3,7 @@
 from math import isfinite
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.windows import LearningTime

@@ -5,16 +5,14 @@ from statistics import median
 
 import pytest
 
-from rca_pipeline.alerts import alerts_stage as alerts
-from rca_pipeline.alerts import baseline_stage as baseline
+from rca_pipeline.alerts import alerts_stage as alerts, baseline_stage as baseline
 from rca_pipeline.alerts.baseline import Baseline
 from rca_pipeline.alerts.detectors import detector_set
 from rca_pipeline.alerts.windows import LearningTime, Window
 from rca_pipeline.graph import graph_stage as graph
 from rca_pipeline.simulator.scenario import Scenario
 from rca_pipeline.simulator.write import simulate
-from rca_pipeline.sources import incidents_stage as incidents
-from rca_pipeline.sources import telemetry_stage as telemetry
+from rca_pipeline.sources import incidents_stage as incidents, telemetry_stage as telemetry
 from rca_pipeline.store.database import open_database
 from rca_pipeline.store.snapshot import read_alerts
 from rca_pipeline.store.tables import ALERTS, BASELINES, EDGES, NODES, RAW, TRUTHS

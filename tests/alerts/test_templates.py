@@ -1,6 +1,5 @@
 from drain3.drain import Drain
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.alerts import templates
 

@@ -1,5 +1,4 @@
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.workflows.tool_loop import capped, graph_tools
 from tests.engine.shop import shop_case, shop_graph

@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from rca_pipeline.core.domain import Edge, KnowledgeGraph, Task, ToolCall
 from rca_pipeline.llm.backend import Completion

@@ -2,8 +2,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from benchmarks.auditor_quality import measure
 from rca_pipeline.annotation.auditor import RULES, audit

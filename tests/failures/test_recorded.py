@@ -2,8 +2,7 @@ import csv
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.annotation.recorded_replies import match_replies, read_replies, reply_files
 from rca_pipeline.core.domain import Edge, Incident

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.bulk import reader
 from rca_pipeline.sources.bulk.layout import Layout, epoch
-from rca_pipeline.sources.bulk.lines import MAX_LINE_BYTES
+from rca_pipeline.sources.bulk.reader import MAX_LINE_BYTES
 from rca_pipeline.sources.intake import TOLERATED_REJECTS, Intake
 from rca_pipeline.store.database import open_database
 from rca_pipeline.store.tables import LOGS, METRICS, REJECTS

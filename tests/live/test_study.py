@@ -8,8 +8,7 @@ import pytest
 
 import rca_pipeline as rca
 from rca_pipeline.sources.ingest import open_telemetry
-from rca_pipeline.sources.live import collector
-from rca_pipeline.sources.live import source as live
+from rca_pipeline.sources.live import collector, source as live
 from rca_pipeline.sources.live.collecting import collect
 from rca_pipeline.sources.live.receipts import SECOND, AlertedIncident, Stretch, left_out
 from rca_pipeline.sources.live.source import LiveSource, add_to_list, incidents_of

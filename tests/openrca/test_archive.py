@@ -8,15 +8,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rca_pipeline.core.truth import Truth
-from rca_pipeline.openrca.formats import (
-    read_prediction,
-    read_queries,
-    read_time,
-    scoring_points,
-    task_named,
-)
+from rca_pipeline.openrca.formats import read_prediction, read_time, task_named
 from rca_pipeline.openrca.instruction import read_scope
-from rca_pipeline.openrca.scorer import score
+from rca_pipeline.openrca.scorer import read_queries, score, scoring_points
 from tests.support.cli import rca
 
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.domain import WHOLE_DATASET, Incident, SystemFacts
 from rca_pipeline.core.messages import UserError

@@ -9,8 +9,7 @@ from rca_pipeline.store.database import open_database
 from rca_pipeline.store.labels import read_truths
 from rca_pipeline.store.snapshot import Snapshot, read_facts, read_incidents
 from rca_pipeline.store.tables import OPENRCA_ACCURACY
-from rca_pipeline.workflows import attempting
-from rca_pipeline.workflows import attempts_stage as attempts
+from rca_pipeline.workflows import attempting, attempts_stage as attempts
 from tests.support.cli import rca
 from tests.support.scripted import ScriptedModel, anything
 from tests.support.stages import run_stage

@@ -5,8 +5,7 @@ from itertools import permutations
 from statistics import fmean
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.domain import Hypothesis
 from rca_pipeline.core.truth import Truth

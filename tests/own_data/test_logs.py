@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from rca_pipeline.sources.exports.entities import file_origin
 from tests.support.exports import START, otlp, read, span, warnings_of

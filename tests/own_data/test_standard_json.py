@@ -3,8 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.sources.exports.containers import values_in

@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.times import decimal_mark, parse_number, parse_time

@@ -3,8 +3,7 @@ import re
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.report.exports import as_latex, as_text
 from rca_pipeline.report.report_stage import front_page

@@ -4,8 +4,7 @@ import re
 from itertools import combinations
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.annotation.transcript import span_of
 from rca_pipeline.core.domain import RELATIONS, Edge, KnowledgeGraph, Message, Node, ToolCall

@@ -7,8 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.report import report_stage as report
-from rca_pipeline.report import site
+from rca_pipeline.report import report_stage as report, site
 from rca_pipeline.report.terminal import score_plot, score_tables
 from rca_pipeline.store.snapshot import Snapshot
 from tests.support.cli import rca

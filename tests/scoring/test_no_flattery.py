@@ -8,8 +8,7 @@ from datetime import timedelta
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import rca_pipeline as rca
 from rca_pipeline.core.domain import Attempt, KnowledgeGraph, Node, Usage

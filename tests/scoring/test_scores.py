@@ -5,8 +5,7 @@ from itertools import permutations, product
 from statistics import fmean
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.domain import Attempt, Hypothesis, Task
 from rca_pipeline.core.truth import Truth

@@ -125,7 +125,7 @@ def test_an_arm_with_errors_fails_and_is_tried_again_after_ever_longer_waits(
 ):
     def wait(seconds):
         now = time.time() + seconds
-        monkeypatch.setattr("rca_pipeline_assets.automation.time", lambda: now)
+        monkeypatch.setattr("rca_pipeline_assets.definitions.time", lambda: now)
 
     arm = Cell("shop", "straight-shot-m")
     with StandIn(lambda body: (500, {})) as server:
@@ -157,9 +157,9 @@ def test_fill_missing_builds_what_is_missing_in_order_and_then_the_report(
     def wait(_):
         """Its files have only just been written."""
         waits.append(len(instance.get_runs()))
-        monkeypatch.setattr("rca_pipeline_assets.automation.has_settled", lambda *_: True)
+        monkeypatch.setattr("rca_pipeline_assets.definitions.has_settled", lambda *_: True)
 
-    monkeypatch.setattr("rca_pipeline_assets.automation.sleep", wait)
+    monkeypatch.setattr("rca_pipeline_assets.definitions.sleep", wait)
     assert daemon.launch("fill_missing").success
     assert waits == [1]
     assert set(daemon.states().values()) == {State.DONE}
@@ -230,8 +230,8 @@ def test_a_log_that_keeps_growing_is_read_now_and_then_and_its_arms_run(
     runs = daemon.settle(WATCHERS, between=grow)
     assert runs == [("new_telemetry", SHOP, True), ("new_models", TRIAGE, True), REPORT]
     later = time.time() + study.watch.patience_seconds
-    monkeypatch.setattr("rca_pipeline_assets.automation.time", lambda: later)
-    monkeypatch.setattr("rca_pipeline_assets.automation._lie_still", lambda *_: False)
+    monkeypatch.setattr("rca_pipeline_assets.definitions.time", lambda: later)
+    monkeypatch.setattr("rca_pipeline_assets.definitions._lie_still", lambda *_: False)
     assert [asked.partition_key for asked in daemon.requests("new_telemetry")] == ["shop"]
 
 

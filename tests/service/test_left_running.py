@@ -22,7 +22,8 @@ from rca_pipeline.pipeline.plan import Plan, State
 from rca_pipeline.pipeline.stage import Cell, all_cells, stages_of
 from rca_pipeline.simulator.scenario import TINY
 from rca_pipeline.simulator.write import simulate
-from rca_pipeline.store.store import CheckResult, Partition, Store
+from rca_pipeline.store.checks import CheckResult
+from rca_pipeline.store.store import Partition, Store
 from rca_pipeline.study.study import load_study
 from rca_pipeline_assets.cli.study_run import run_study
 from rca_pipeline_assets.history import open_instance, partition_key, process_tags

@@ -10,9 +10,8 @@ import pytest
 from rca_pipeline.core.domain import Attempt, Edge, Hypothesis, Message, Usage
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.pipeline.stage import Stage
-from rca_pipeline.store.checks import ChecksFailedError
 from rca_pipeline.store.snapshot import Snapshot, attempt_row, read_attempts, write_catalog
-from rca_pipeline.store.store import Store
+from rca_pipeline.store.store import ChecksFailedError, Store
 from rca_pipeline.store.tables import ATTEMPTS, SCORES, SYSTEMS, TRUTHS
 from tests.support.stages import run_stage, run_stages
 

@@ -2,8 +2,7 @@ import contextlib
 from datetime import date
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.study.study import load_study

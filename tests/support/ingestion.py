@@ -1,7 +1,6 @@
 """Running the two ingestion stages, and writing small raw datasets for them."""
 
-from rca_pipeline.sources import incidents_stage as incidents
-from rca_pipeline.sources import telemetry_stage as telemetry
+from rca_pipeline.sources import incidents_stage as incidents, telemetry_stage as telemetry
 from rca_pipeline.store.snapshot import Snapshot
 from tests.support.stages import run_stage
 

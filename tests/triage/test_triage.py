@@ -2,8 +2,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rca_pipeline.core.domain import Edge, FaultType, KnowledgeGraph, Task
 from rca_pipeline.study.arms import Arm

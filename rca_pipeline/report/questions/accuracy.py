@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rca_pipeline.core.domain import ANSWERS
+from rca_pipeline.core.text import shipped
 from rca_pipeline.report import sheets
 from rca_pipeline.report.questions.effects import effect_sheets, factor_remarks
-from rca_pipeline.report.rendering import read_data
 from rca_pipeline.report.results import Results
 from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet
 from rca_pipeline.report.wording import (
@@ -161,7 +161,7 @@ def _endings(standings: list[Row]) -> str:
 
 def _boards(results: Results, scored: list[Row]) -> Iterator[Sheet]:
     rows = [{**row, "by": results.accuracy[row["arm"]]} for row in scored]
-    for name, board in read_data("boards.yaml").items():
+    for name, board in shipped("report/templates/boards.yaml").items():
         title, caption, metrics = board["title"], board["caption"], board["metrics"]
         if not (titles := {metric: metrics[metric] for metric in results.scored(*metrics)}):
             continue

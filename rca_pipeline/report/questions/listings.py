@@ -5,9 +5,9 @@ OpenRCA's own breakdowns.
 from collections import Counter
 from collections.abc import Sequence
 
+from rca_pipeline.core.text import shipped
 from rca_pipeline.report import sheets
 from rca_pipeline.report.questions.failures import reliability
-from rca_pipeline.report.rendering import read_data
 from rca_pipeline.report.results import Results, select
 from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet
 from rca_pipeline.report.wording import (
@@ -101,7 +101,7 @@ def paper(results: Results) -> Answer | None:
     """None where the dataset has no labels, or no model has tried it."""
     if not (results.headline and any(arm.model for arm in results.arms)):
         return None
-    data = read_data("paper_findings.yaml")
+    data = shipped("report/templates/paper_findings.yaml")
     rows = [_beside(results, data["shared"], finding) for finding in data["findings"]]
     fields = [
         sheets.label("Question", lambda row: row["question"]),

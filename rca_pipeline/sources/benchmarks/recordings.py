@@ -23,8 +23,7 @@ from rca_pipeline.core.typed_files import (
     records,
 )
 from rca_pipeline.sources.bulk.layout import Layout
-from rca_pipeline.sources.bulk.lines import open_text
-from rca_pipeline.sources.bulk.reader import add_judged
+from rca_pipeline.sources.bulk.reader import add_judged, open_text
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Labels, Source, Unit, episodes_from
 from rca_pipeline.store.database import Database

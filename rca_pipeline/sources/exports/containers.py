@@ -17,15 +17,7 @@ from rca_pipeline.core.files import CUT_SHORT
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.text import sql_text
 from rca_pipeline.core.typed_files import NO_HEADER, Header, possible_headers, records
-from rca_pipeline.sources.bulk.lines import (
-    HEAD_BYTES,
-    MAX_LINE_BYTES,
-    Reject,
-    open_text,
-    open_utf8,
-    whole_lines,
-)
-from rca_pipeline.sources.bulk.reader import parquet_columns, refusing_damage
+from rca_pipeline.sources.bulk import reader
 from rca_pipeline.sources.exports.formats import WHOLE, Catalogue, Format
 from rca_pipeline.sources.exports.origins import OBJECT_FIELDS, first, object_origin
 from rca_pipeline.sources.exports.staging import CHANGE, MALFORMED, Json, Rejected
@@ -53,10 +45,10 @@ _BLOCK_RECORDS = 20_000
 _TORN_TIME = re.compile(r"\[?\d[\d/T -]*(:\d?\d?){0,2}")
 
 
-def documents(file: Path, reject: Reject | None = None) -> Iterator[tuple[int, Any]]:
+def documents(file: Path, reject: reader.Reject | None = None) -> Iterator[tuple[int, Any]]:
     """Each value with the line it starts on, or a `Rejected` in its place."""
-    with open_text(file, reject) as stream:
-        head = stream.read(HEAD_BYTES) + stream.readline(MAX_DOCUMENT_CHARACTERS)
+    with reader.open_text(file, reject) as stream:
+        head = stream.read(reader.HEAD_BYTES) + stream.readline(MAX_DOCUMENT_CHARACTERS)
         if not has_a_value_a_line(head):
             yield from values_in(head + stream.read(MAX_DOCUMENT_CHARACTERS), 1, file, True)
             return
@@ -266,12 +258,12 @@ def sample_csv(head: str, fit: Callable[[tuple[str, ...]], int]) -> Sample:
 
 
 def sample_parquet(file: Path) -> Sample:
-    with refusing_damage(file):
+    with reader.refusing_damage(file):
         found = islice(pq.ParquetFile(file).iter_batches(_OTHER_ROWS), 1)
         rows = [
             json.loads(to_json(row, fallback=str)) for batch in found for row in batch.to_pylist()
         ]
-    return Sample(tuple(parquet_columns(file)), list(enumerate(map(flattened, rows), 1)))
+    return Sample(tuple(reader.parquet_columns(file)), list(enumerate(map(flattened, rows), 1)))
 
 
 def sample_json(file: Path, head: str, formats: Catalogue) -> Sample:
@@ -315,9 +307,9 @@ def load_lines(intake: Intake, files: Sequence[Path], formats: Catalogue | None)
                 _insert(database, waiting)
                 waiting, held = [], 0
     _insert(database, waiting)
-    too_long = sql_text(f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
+    too_long = sql_text(f"longer than the limit of {reader.MAX_LINE_BYTES:,} bytes")
     database.execute(
-        f"UPDATE lines SET _problem = {too_long} WHERE strlen(_text) > {MAX_LINE_BYTES}"
+        f"UPDATE lines SET _problem = {too_long} WHERE strlen(_text) > {reader.MAX_LINE_BYTES}"
     )
 
 
@@ -329,8 +321,8 @@ def _insert(database: Database, blocks: Sequence[pa.Table]) -> None:
 
 def _lines_of(intake: Intake, file: Path) -> Iterator[pa.Table]:
     line = 1
-    with open_utf8(file, intake.reject) as stream:
-        while block := whole_lines(stream, _BLOCK_BYTES):
+    with reader.open_utf8(file, intake.reject) as stream:
+        while block := reader.whole_lines(stream, _BLOCK_BYTES):
             text = block.replace(b"\0", b"").decode(errors="backslashreplace")
             *texts, last = text.replace("\r\n", "\n").split("\n")
             if _is_torn(last):

@@ -15,7 +15,7 @@ from rca_pipeline.core.times import date_order, decimal_mark, parse_number, pars
 from rca_pipeline.core.typed_files import Header, is_decoration, records, tidy
 from rca_pipeline.meaning import meaning_of
 from rca_pipeline.sources.bulk.layout import NOT_MEASURED
-from rca_pipeline.sources.bulk.lines import open_text
+from rca_pipeline.sources.bulk.reader import open_text
 from rca_pipeline.sources.exports import staging
 from rca_pipeline.sources.exports.containers import Sample
 from rca_pipeline.sources.exports.entities import file_metric, is_of_grafana

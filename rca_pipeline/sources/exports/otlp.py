@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rca_pipeline.core.files import CUT_SHORT
-from rca_pipeline.sources.bulk.lines import ZSTD, Reject, open_bytes, unpacked
+from rca_pipeline.sources.bulk.reader import ZSTD, Reject, open_bytes, unpacked
 from rca_pipeline.sources.exports import containers, origins, staging
 from rca_pipeline.sources.exports.fields import level_within
 from rca_pipeline.sources.exports.known import LABELS

@@ -30,7 +30,8 @@ from rca_pipeline.sources.facts import read_topology, strangers
 from rca_pipeline.sources.ingest import doubtful_rows, merged_series
 from rca_pipeline.sources.intake import Intake
 from rca_pipeline.sources.source import Labels, Source, Unit, source
-from rca_pipeline.store.database import Database, Table, add_views, open_database, read_files
+from rca_pipeline.store.database import Database, Table, open_database, read_files
+from rca_pipeline.store.snapshot import add_views
 from rca_pipeline.store.tables import LOGS, METRICS, RAW, REJECTS, SPANS
 from rca_pipeline.study.datasets import DatasetSpec
 

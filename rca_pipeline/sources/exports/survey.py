@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 from rca_pipeline.core.files import stamp_of
 from rca_pipeline.core.messages import UserError
 from rca_pipeline.core.times import date_order
-from rca_pipeline.sources.bulk.lines import HEAD_BYTES, open_bytes, open_text
+from rca_pipeline.sources.bulk.reader import HEAD_BYTES, open_bytes, open_text
 from rca_pipeline.sources.exports.containers import (
     Sample,
     documents,

@@ -12,7 +12,7 @@ from rca_pipeline.core.messages import UserError, suggest
 from rca_pipeline.core.times import EPOCH, unit_by_size
 from rca_pipeline.core.truth import NO_FAULT, Truth
 from rca_pipeline.core.typed_files import Row, TypedTable, read_table, tidy
-from rca_pipeline.sources.bulk.lines import open_text
+from rca_pipeline.sources.bulk.reader import open_text
 from rca_pipeline.sources.exports import containers, staging
 from rca_pipeline.sources.exports.fields import Clock
 from rca_pipeline.sources.exports.formats import catalogue, fitting, known, named
