@@ -38,9 +38,9 @@ from rca_pipeline.study.arms import Arm
 from rca_pipeline.study.models import ModelSpec
 from rca_pipeline.study.study import load_study
 from rca_pipeline.workflows.answer import restate
-from rca_pipeline.workflows.briefing import alerts_text, by_priority, render
 from rca_pipeline.workflows.conversation import Conversation
 from rca_pipeline.workflows.paper import MOST_PLANNED, Plan, plan_and_execute, react, straight_shot
+from rca_pipeline.workflows.prompting import alerts_text, by_priority, render
 from rca_pipeline.workflows.tool_loop import FINISH, describe, graph_tools, turn_shape
 
 Clock = Callable[[], float]

@@ -15,7 +15,7 @@ from rca_pipeline.core.domain import Alert, Case, Hypothesis
 from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.core.text import printable
 from rca_pipeline.diagnosis.one_incident import Diagnosis
-from rca_pipeline.workflows.briefing import LONGEST_ALERT
+from rca_pipeline.workflows.prompting import LONGEST_ALERT
 
 _ALERTS_SHOWN = 5
 

@@ -5,7 +5,6 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +14,11 @@ from markupsafe import Markup
 from rca_pipeline.annotation.auditor import known_failures
 from rca_pipeline.annotation.findings import FAILURES
 from rca_pipeline.core.domain import Attempt, Case
-from rca_pipeline.core.files import digest
 from rca_pipeline.core.messages import UserError, track
 from rca_pipeline.report.exports import Part, as_csv, as_latex, as_text, raw_csv
 from rca_pipeline.report.incident import Review, Within, attempt_section, incident_page
 from rca_pipeline.report.questions import accuracy, effects, failures, listings
+from rca_pipeline.report.questions.failures import examples_link, group_id
 from rca_pipeline.report.rendering import render
 from rca_pipeline.report.results import Results, ingested, select
 from rca_pipeline.report.sheets import Answer, where
@@ -49,14 +48,6 @@ class _Example(NamedTuple):
     link: str
     score: float | None
     finding: Row
-
-
-def examples_link(
-    results: Results, annotator: str, failure: str, model: str = POOLED, workflow: str = POOLED
-) -> str:
-    """To the attempts behind one row of the table `rq3`, which must have found some."""
-    page = results.page("examples", f"{annotator}\n{failure}")
-    return f"{page}#{_group_id(model, workflow)}"
 
 
 class DetailPages:
@@ -136,7 +127,7 @@ class DetailPages:
             model = arm.model or NO_MODEL
             groups = [(model, arm.workflow), (model, POOLED), (POOLED, arm.workflow)]
             groups += [(POOLED, POOLED)] if arm.model or not pools_models else []
-            return " ".join(_group_id(*group) for group in groups)
+            return " ".join(group_id(*group) for group in groups)
 
         kind = "any reasoning" if failure == "any" else f"a {failure}"
         is_code = failure in known_failures()
@@ -146,7 +137,7 @@ class DetailPages:
             annotator=annotator,
             title=failure_name(failure) if is_code else f"Attempts with {kind} failure",
             definition=FAILURES[failure].definition if failure in FAILURES else "",
-            groups={_group_id(row["model"], row["workflow"]): row for row in shares},
+            groups={group_id(row["model"], row["workflow"]): row for row in shares},
             examples=self._examples[annotator, failure],
             groups_of=groups_of,
         )
@@ -178,11 +169,6 @@ class DetailPages:
 
     def _spooled(self, incident: str) -> Path:
         return self._spool / Path(self._results.page("incidents", incident)).name
-
-
-@cache
-def _group_id(model: str, workflow: str) -> str:
-    return f"g{digest(model, workflow)[:8]}"
 
 
 def _by_attempt(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from rca_pipeline.core.domain import ALTERNATIVES, RELATIONS, Case, Edge, Hypothesis, Message
-from rca_pipeline.workflows.briefing import render
 from rca_pipeline.workflows.conversation import Conversation, NothingWrongError
+from rca_pipeline.workflows.prompting import render
 
 MOST_HOPS = 6
 _TOKENS_A_HOP = 100

@@ -20,8 +20,9 @@ from rca_pipeline.llm.backend import NoAnswerError
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import SWITCH, Arm, workflow
 from rca_pipeline.workflows.answer import answer_shape, causes_in, one_of
-from rca_pipeline.workflows.briefing import alert_line, brief, examples_text, render
+from rca_pipeline.workflows.briefing import brief
 from rca_pipeline.workflows.conversation import Conversation, NoAlertsError, NothingWrongError
+from rca_pipeline.workflows.prompting import alert_line, examples_text, render
 from rca_pipeline.workflows.triage import workflow as triage
 from rca_pipeline.workflows.triage.evidence import Clue
 from rca_pipeline.workflows.triage.paths import routes_from

@@ -10,13 +10,14 @@ from rca_pipeline.core.domain import Attempt, Case, Hypothesis
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.answer import answer_room, restate
-from rca_pipeline.workflows.briefing import brief, render
+from rca_pipeline.workflows.briefing import brief
 from rca_pipeline.workflows.conversation import (
     Conversation,
     OutOfRoomError,
     StepLimitError,
     ThriftyConversation,
 )
+from rca_pipeline.workflows.prompting import render
 from rca_pipeline.workflows.tool_loop import Tool, as_native, graph_tools, use_tools
 
 MOST_PLANNED = 5

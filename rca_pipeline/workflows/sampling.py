@@ -17,8 +17,8 @@ from rca_pipeline.openrca.formats import metric_count
 from rca_pipeline.store.database import Database, open_database
 from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.answer import answer_room, restate
-from rca_pipeline.workflows.briefing import examples_text, largest, render
 from rca_pipeline.workflows.conversation import Conversation
+from rca_pipeline.workflows.prompting import examples_text, largest, render
 from rca_pipeline.workflows.window import window_tables
 
 LOG_LINES_A_MINUTE = 3

@@ -16,8 +16,8 @@ from pydantic import BaseModel, WithJsonSchema, create_model
 from rca_pipeline.core.domain import Alert, Case, Edge, Message, ToolCall
 from rca_pipeline.core.messages import suggest
 from rca_pipeline.llm.backend import Schema
-from rca_pipeline.workflows.briefing import alerts_text, attributes_text, render, without_reverses
 from rca_pipeline.workflows.conversation import Conversation
+from rca_pipeline.workflows.prompting import alerts_text, attributes_text, render, without_reverses
 
 MOST_HOPS = 3
 MOST_PATHS = 20

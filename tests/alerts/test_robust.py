@@ -309,3 +309,39 @@ def test_one_restart_is_news_though_one_connection_is_not():
     for name in ("restarts", "connections"):
         series(recorder, lambda t: float(t >= ONSET), name)
     assert [alert.signal for alert in detect(recorder)] == ["restarts"]
+
+
+def test_a_flood_of_other_lines_makes_no_usual_line_vanish():
+    recorder = Recorder()
+    for second in SECONDS:
+        recorder.log(second, "cart-1", "price found")
+        for nth in range(40 if second >= ONSET else 1):
+            recorder.log(second + nth / 100, "cart-1", "polling the queue")
+    assert "vanished" not in {alert.kind for alert in detect(recorder)}
+
+
+def test_lines_of_one_burst_at_start_up_do_not_vanish():
+    recorder = Recorder()
+    for nth in range(200):
+        recorder.log(60 + nth / 100, "cart-1", "loaded a plugin")
+    for second in SECONDS:
+        recorder.log(second, "cart-1", "price found")
+    assert detect(recorder) == ()
+
+
+def test_availability_alerts_only_when_it_falls():
+    meaning = {"kind": "gauge", "quantity": "availability", "bad": "down", "decided_by": "words"}
+    for change, kinds in ((900, set()), (-49, {"down"})):
+        recorder = Recorder()
+        for second in MINUTES:
+            value = 50 + second % 3 + change * (second >= ONSET)
+            recorder.metric(second, "cart-1", "replicas_ready", value, **meaning)
+        assert {alert.kind for alert in detect(recorder)} == kinds
+
+
+def test_a_success_rate_that_rests_near_its_full_mark_alerts_at_a_small_fall():
+    recorder = Recorder()
+    for nth, second in enumerate(MINUTES):
+        value = 96 if second >= ONSET else 100 if nth % 5 == 0 else 99.9
+        recorder.metric(second, "cart-1", "success_rate", value)
+    assert {alert.kind for alert in detect(recorder)} == {"down"}

@@ -10,8 +10,8 @@ from rca_pipeline.core.domain import Edge, KnowledgeGraph, Task, ToolCall
 from rca_pipeline.llm.backend import Completion
 from rca_pipeline.llm.session import Session
 from rca_pipeline.study.arms import Arm
-from rca_pipeline.workflows.briefing import by_priority, largest
 from rca_pipeline.workflows.paper import plan_and_execute, react, straight_shot
+from rca_pipeline.workflows.prompting import by_priority, largest
 from tests.engine.shop import alert, shop_case, shop_graph
 from tests.support.scripted import ScriptedModel, anything
 

@@ -280,3 +280,15 @@ def test_a_severitys_number_overrules_its_text(tmp_path):
         ("FATAL",),
         ("WARN",),
     ]
+
+
+def test_a_series_that_begins_later_renames_no_earlier_one(tmp_path):
+    labels = {"__name__": "queue_depth", "job": "pay"}
+    files = {"m.json": prometheus((labels | {"queue": "cards"}, [1, 2, 1]))}
+    query = "SELECT DISTINCT metric FROM metrics"
+    before = read(write_files(tmp_path, files), query)
+    later = json.loads(prometheus((labels | {"queue": "refunds"}, [4, 5, 4])))
+    for point in later["data"]["result"][0]["values"]:
+        point[0] += 3600
+    after = read(write_files(tmp_path, {"later.json": json.dumps(later)}), query)
+    assert after == [*before, ("queue_depth{queue=refunds}",)]

@@ -12,7 +12,7 @@ from rca_pipeline.scoring.ranked import RankedScorer
 from rca_pipeline.store.cases import read_cases, with_examples
 from rca_pipeline.store.labels import read_truths
 from rca_pipeline.store.snapshot import Snapshot
-from rca_pipeline.workflows.briefing import examples_text
+from rca_pipeline.workflows.prompting import examples_text
 from tests.support.ingestion import ask, write_files
 from tests.support.stages import run_stages
 

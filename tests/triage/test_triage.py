@@ -4,8 +4,9 @@ from datetime import timedelta
 import pytest
 from hypothesis import given, strategies as st
 
-from rca_pipeline.core.domain import Edge, FaultType, KnowledgeGraph, Task
+from rca_pipeline.core.domain import ANY_LINE, Edge, FaultType, KnowledgeGraph, Node, Task
 from rca_pipeline.study.arms import Arm
+from rca_pipeline.workflows.triage.paths import Calls
 from rca_pipeline.workflows.triage.workflow import run
 from tests.triage.shop import GRAPH, START, alert, call, case_of, metric
 
@@ -155,3 +156,31 @@ def test_answers_are_real_and_ignore_the_order_of_alerts_and_the_windows_length(
     shuffled = tuple(random.sample(case.alerts, len(case.alerts)))
     longer = replace(case.incident, end=START + timedelta(days=1))
     assert run(replace(case, alerts=shuffled, incident=longer), TRIAGE) == attempt
+
+
+def test_one_slow_link_is_its_callees_where_the_callers_other_links_are_well():
+    assert best(case_of(call("web-0", "cart-1", "slow_network", size=30))).location == "cart-1"
+
+
+def test_an_instance_that_falls_silent_had_no_work_and_skipped_none():
+    silent = alert("log", "stock-0", ANY_LINE, "vanished", size=50, count=40)
+    case = case_of(silent, call("web-0", "cart-0", "500", size=20, count=40, after=5))
+    assert best(case).location == "cart-0"
+    assert best(case_of(silent, faults=())).fault_type != "wrong result"
+
+
+def test_a_busy_host_that_no_service_feels_is_no_incident():
+    busy = metric("rack-1", "node_cpu_seconds", size=200, factor=9, count=20)
+    arm = Arm("triage", options={"declining": "on"})
+    assert run(case_of(busy), arm).status == "no_fault"
+    slow = [call("web-0", "cart-1", "slow_self", size=30, factor=5, count=50, after=20)]
+    assert run(case_of(busy, *slow), arm).status == "ok"
+
+
+@pytest.mark.parametrize("address", ["lb.shop.example.com", "10.0.3.7", "https://api.shop.io/v1"])
+def test_an_address_may_front_any_service_that_its_caller_calls(address):
+    nodes = [*GRAPH.nodes.values(), Node(address, "Service")]
+    graph = KnowledgeGraph(nodes, [*GRAPH.edges, Edge("web", "control_flow", address)])
+    calls = Calls(replace(case_of(), graph=graph))
+    assert calls.likely_callees(address) == {"cart"}
+    assert calls.likely_callees("stock") == set()

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from rca_pipeline.annotation.auditor import known_failures
+from rca_pipeline.core.files import digest
 from rca_pipeline.report import sheets
 from rca_pipeline.report.results import Results, select
 from rca_pipeline.report.sheets import Answer, Cell, Field, Sheet
-from rca_pipeline.report.site import examples_link
 from rca_pipeline.report.wording import (
     REFERENCES,
     annotator_name,
@@ -320,3 +321,16 @@ def trust(results: Results) -> Answer | None:
 
 def _two(value: float | None) -> str:
     return number(value, 2)
+
+
+def examples_link(
+    results: Results, annotator: str, failure: str, model: str = POOLED, workflow: str = POOLED
+) -> str:
+    """To the attempts behind one row of the table `rq3`, which must have found some."""
+    page = results.page("examples", f"{annotator}\n{failure}")
+    return f"{page}#{group_id(model, workflow)}"
+
+
+@cache
+def group_id(model: str, workflow: str) -> str:
+    return f"g{digest(model, workflow)[:8]}"

@@ -32,8 +32,8 @@ from rca_pipeline.llm.session import Session
 from rca_pipeline.store.database import open_database
 from rca_pipeline.study.arms import Arm, workflow
 from rca_pipeline.workflows.answer import answer_room, restate
-from rca_pipeline.workflows.briefing import examples_text, render
 from rca_pipeline.workflows.conversation import Conversation
+from rca_pipeline.workflows.prompting import examples_text, render
 from rca_pipeline.workflows.rca_agent import worker
 from rca_pipeline.workflows.tool_loop import Tool, ToolError, describe, use_tools
 from rca_pipeline.workflows.window import window_tables
