@@ -59,6 +59,7 @@ class Stack:
             for job, at in (described["scrape"] | {"prometheus": 9090}).items()
         ]
         scraping = {"global": {"scrape_interval": f"{scrape_seconds}s"}, "scrape_configs": jobs}
+        scraping |= described.get("prometheus", {})
         for name, text in (described["files"] | {"prometheus.yml": json.dumps(scraping)}).items():
             Path(name).write_text(text)
         Path("logs").mkdir()
@@ -243,6 +244,23 @@ def _append(file: str, *cells: str) -> None:
         csv.writer(stream).writerow(cells)
 
 
+def work_apart(folder: Path) -> None:
+    """Start this script again in namespaces of its own, and there move into `folder/stack`."""
+    if any(folder.glob("*")):
+        sys.exit(f"{folder} is not empty")
+    if os.getppid() != 1 or "LAB_INSIDE" not in os.environ:
+        # The shell stays as the first process, and collects those that lose their parent.
+        inside = ["sh", "-c", 'ip link set lo up && LAB_INSIDE=1 "$@"; exit', "sh", *sys.orig_argv]
+        apart = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", *inside]
+        os.setpriority(os.PRIO_PROCESS, 0, -10)
+        os.execvp("unshare", apart)
+    (folder / "stack").mkdir(parents=True)
+    os.chdir(folder / "stack")
+    # The stack runs on the system's Python, whatever runs this script.
+    os.environ.pop("PYTHONPATH", None)
+    os.environ.update(PATH=f"/usr/sbin:/usr/bin:{os.environ['PATH']}", TZ="UTC")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stack", type=Path)
@@ -252,25 +270,13 @@ def main() -> None:
     for name, seconds in {"calm": 360, "fault": 60, "between": 140, "recovery": 30}.items():
         parser.add_argument(f"--{name}", type=int, default=seconds, metavar="SECONDS")
     options = parser.parse_args()
-    if any(options.folder.glob("*")):
-        parser.error(f"{options.folder} is not empty")
-    if os.getppid() != 1 or "LAB_INSIDE" not in os.environ:
-        # The shell stays as the first process, and collects those that lose their parent.
-        inside = ["sh", "-c", 'ip link set lo up && LAB_INSIDE=1 "$@"; exit', "sh", *sys.orig_argv]
-        apart = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", *inside]
-        os.setpriority(os.PRIO_PROCESS, 0, -10)
-        os.execvp("unshare", apart)
     described = yaml.safe_load(options.stack.read_text())
     events = random.Random(options.seed).sample(described["faults"], len(described["faults"]))
     for place in range(len(events) // 4 * 4 - 1, 0, -4):
         events.insert(place, SURGE)
     if options.check:
         vars(options).update(calm=20, fault=12, between=16, recovery=10)
-    (options.folder / "stack").mkdir(parents=True)
-    os.chdir(options.folder / "stack")
-    # The stack runs on the system's Python, whatever runs this script.
-    os.environ.pop("PYTHONPATH", None)
-    os.environ.update(PATH=f"/usr/sbin:/usr/bin:{os.environ['PATH']}", TZ="UTC")
+    work_apart(options.folder)
     record(Stack(described, scrape_seconds=5), events, options)
 
 
