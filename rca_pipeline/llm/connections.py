@@ -196,7 +196,7 @@ def _within(
                         raise httpx.ReadError(f"the reply is over {_MOST_BYTES // 2**20} MB")
             outcome.set_result((response, bytes(content)))
         except Exception as error:
-            outcome.set_exception(error)
+            outcome.set_exception(late if isinstance(error, httpx.ReadTimeout) else error)
 
     threading.Thread(target=receive, daemon=True).start()
     try:

@@ -23,7 +23,7 @@ from tests.support.standin import StandIn
 HOMES = Path(__file__).with_name("homes")
 # None of our prompts is in these calls, so a change to ours gives no reason to repeat them.
 OWN_WORDS = """
-    from rca_pipeline.core.attempt import Attempt, Hypothesis, Message
+    from rca_pipeline import Attempt, Hypothesis, Message
 
     def run(case, arm, session):
         session.say([Message(role="user", content=f"In my own words: {case.incident.id}")])

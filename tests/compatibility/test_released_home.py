@@ -50,6 +50,8 @@ def test_a_released_home_opens_whole_and_its_calls_are_not_repeated(release, tmp
         (then,) = found.study.models["m"].url
         monkeypatch.setattr("rca_pipeline.llm.dialect.digest", lambda _, name: digest(then, name))
         study.write_text(study.read_text().replace(then, server.url))
+        # The changelog's step for an import that the manual never showed.
+        (own := tmp_path / "own.py").write_text(own.read_text().replace(".core.attempt", ""))
         assert set(rca.run(study).status()["state"]) == {"done"}
     asked = (body["messages"][0]["content"] for body in server.requests)
     assert [text for text in asked if text.startswith("In my own words")] == []

@@ -40,7 +40,7 @@ def private_uses(source):
 
 def test_no_private_name_is_imported_patched_or_named_in_a_setting():
     texts = {file.name: text for file in SOURCES if "dagster" in (text := file.read_text())}
-    assert "instance.py" in texts
+    assert "history.py" in texts
     assert {name: uses for name, text in texts.items() if (uses := private_uses(text))} == {}
     for name in ("dagster.yaml", "workspace.yaml"):
         assert not BELOW_THE_TOP.search((ROOT / name).read_text())

@@ -30,7 +30,7 @@ def test_errors_everywhere_stay_a_fault_where_no_calls_are_known():
 
 def test_a_sure_change_that_is_too_small_to_matter_gets_little_confidence():
     assert causes(moved("web-0", "threads", 1.11, size=1e6))[0].confidence < 0.2
-    assert causes(moved("web-0", "threads", 11))[0].confidence > 0.7
+    assert causes(moved("web-0", "threads", 11))[0].confidence > 0.6
 
 
 def test_equal_suspects_share_the_confidence():

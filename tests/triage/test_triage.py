@@ -173,6 +173,8 @@ def test_a_busy_host_that_no_service_feels_is_no_incident():
     busy = metric("rack-1", "node_cpu_seconds", size=200, factor=9, count=20)
     arm = Arm("triage", options={"declining": "on"})
     assert run(case_of(busy), arm).status == "no_fault"
+    only_hosts = KnowledgeGraph([Node("rack-1", "Host")], ())
+    assert run(replace(case_of(busy), graph=only_hosts), arm).status == "ok"
     slow = [call("web-0", "cart-1", "slow_self", size=30, factor=5, count=50, after=20)]
     assert run(case_of(busy, *slow), arm).status == "ok"
 
@@ -184,3 +186,7 @@ def test_an_address_may_front_any_service_that_its_caller_calls(address):
     calls = Calls(replace(case_of(), graph=graph))
     assert calls.likely_callees(address) == {"cart"}
     assert calls.likely_callees("stock") == set()
+
+
+def test_a_slow_link_may_end_at_a_host():
+    assert run(case_of(call("cart", "rack-0", "slow_network")), TRIAGE).status == "ok"

@@ -155,7 +155,7 @@ def test_an_edit_makes_stale_what_runs_that_file_and_no_more(tmp_path, server, l
     study = write_small_study(tmp_path, server)
     rca.run(study)
     shared = ["core/domain.py", "store/cases.py", "llm/session.py"]
-    unused = ["sources/fetching/download.py", "sources/nezha.py", "workflows/prompts/executor.j2"]
+    unused = ["sources/download.py", "sources/nezha.py", "workflows/prompts/executor.j2"]
     names = [*shared, *unused, "workflows/prompts/diagnose.j2"]
     stale = json.loads(python(library, STALE_AFTER_EDITS, study, *names))
     assert all("attempts shop straight-shot-m" in stale[name] for name in shared)

@@ -120,7 +120,9 @@ def find_clues(case: Case) -> tuple[list[Clue], list[Clue]]:
     candidates = set(case.candidates)
     placed = (*_at_each_level(clues, case, candidates), *_on_hosts(clues, case))
     # More load that is served well is no incident, and neither is a busy host that nobody feels.
-    hosts = () if any(clue.is_effect for clue in clues) else case.graph.of_type("Host")
+    hosts = case.graph.of_type("Host")
+    if any(clue.is_effect for clue in clues) or len(hosts) == len(case.graph.nodes):
+        hosts = []  # It is felt, or nothing is watched that could feel it.
     alarming = [c for c in clues if c.sign is not Sign.TRAFFIC and c.entity not in hosts]
     return alarming, [clue for clue in placed if clue.entity in candidates]
 
@@ -211,6 +213,7 @@ def _compare(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
     began = max(began, case.incident.start)
     for clue in clues:
         alert, others = clue.alert, by_sign[clue.sign, clue.service in hosts].values()
+        alike = sum(min(1.0, other / clue.strength) ** 2 for other in others)
         late = (alert.time - began).total_seconds() - SAMPLING_SECONDS
         # Faults recur, so a measured alert must be in most incidents to be chronic. A metric that
         # was compared with the time just before its incident never is.
@@ -220,7 +223,7 @@ def _compare(clues: Sequence[Clue], case: Case, calls: Calls) -> None:
             "constant": 1,
             "effect": clue.is_effect,
             "felt": clue.service in felt,
-            "common": math.log(sum(min(1.0, other / clue.strength) ** 2 for other in others)),
+            "common": math.log(max(alike, 1)),
             "repeated": math.log(len(signals[clue.entity, clue.sign])) * clue.is_trouble,
             "chronic": -math.log(1 - math.log(seen + 1) / math.log(len(case.history) + 2)),
             # Several faults begin at several times, so a later alert is no weaker for it.
