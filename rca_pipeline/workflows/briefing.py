@@ -5,16 +5,9 @@ from functools import partial
 
 from rca_pipeline.core.domain import Alert, Case, Message
 from rca_pipeline.study.arms import Arm
+from rca_pipeline.workflows import prompting
 from rca_pipeline.workflows.answer import answer_room
 from rca_pipeline.workflows.conversation import Conversation, NoAlertsError
-from rca_pipeline.workflows.prompting import (
-    alerts_text,
-    around,
-    examples_text,
-    fit_alerts,
-    graph_text,
-    render,
-)
 from rca_pipeline.workflows.tool_loop import Tool, describe
 
 _SHARE_FOR_ATTRIBUTES = 0.5
@@ -51,7 +44,7 @@ def brief(
 
     record = conversation.record
     record.cut_alert_ids = tuple(alert.id for alert in case.alerts)  # if none fits
-    kept = fit_alerts(case.alerts, fits)
+    kept = prompting.fit_alerts(case.alerts, fits)
     kept_ids = {alert.id for alert in kept}
     record.cut_alert_ids = tuple(alert.id for alert in case.alerts if alert.id not in kept_ids)
     conversation.tell(system(kept), "system")
@@ -67,7 +60,7 @@ def _with_tools(conversation: Conversation, tools: Sequence[Tool]) -> SystemProm
 def _with_graph(conversation: Conversation, arm: Arm, room: int) -> SystemPrompt:
     """The choice ignores the alerts, so that incidents with one graph share one prefix."""
     case, notes = conversation.case, conversation.record.provenance
-    as_text = partial(graph_text, form=arm.graph_format)
+    as_text = partial(prompting.graph_text, form=arm.graph_format)
     full = _system_text(case, graph=as_text(case.graph))
     plain = _system_text(case, graph=as_text(case.graph, attributes=False))
     fits_full = _count(conversation, full, "") <= room * _SHARE_FOR_ATTRIBUTES
@@ -77,7 +70,7 @@ def _with_graph(conversation: Conversation, arm: Arm, room: int) -> SystemPrompt
         return lambda _: text
 
     def near(alerts: Sequence[Alert]) -> str:
-        part = around(case.graph, (alert.entity for alert in alerts))
+        part = prompting.around(case.graph, (alert.entity for alert in alerts))
         return _system_text(case, graph=as_text(part, attributes=False), is_part=True)
 
     notes["graph_shown"] = "around the alerts"
@@ -85,7 +78,7 @@ def _with_graph(conversation: Conversation, arm: Arm, room: int) -> SystemPrompt
 
 
 def _system_text(case: Case, *, graph: str = "", tools: str = "", is_part: bool = False) -> str:
-    return render(
+    return prompting.render(
         "system.j2",
         facts=case.facts,
         modalities=case.modalities,
@@ -100,15 +93,15 @@ def _system_text(case: Case, *, graph: str = "", tools: str = "", is_part: bool 
 def _incident_text(case: Case, arm: Arm, alerts: Sequence[Alert]) -> str:
     incident, zone = case.incident, case.facts.zone
     window = [time.astimezone(zone) for time in (incident.start, incident.end)]
-    return render(
+    return prompting.render(
         "incident.j2",
-        examples=examples_text(case),
+        examples=prompting.examples_text(case),
         task=incident.task,
         symptom=incident.symptom,
         symptom_signal=incident.symptom_signal,
         # Under a ranked task the window's length would betray the fault type.
         window=window if incident.task.kind == "openrca" else None,
-        alerts=alerts_text(alerts, zone, arm.alert_order),
+        alerts=prompting.alerts_text(alerts, zone, arm.alert_order),
         left_out=len(case.alerts) - len(alerts),
     )
 

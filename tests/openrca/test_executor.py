@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rca_pipeline.core.messages import UserError
-from rca_pipeline.workflows.rca_agent.workflow import Limits, open_executor
+from rca_pipeline.workflows.rca_agent.executor import Limits, open_executor
 from tests.support.needs import program
 
 LABEL = "the-true-component"

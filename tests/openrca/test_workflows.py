@@ -15,7 +15,7 @@ from rca_pipeline.store.snapshot import Snapshot
 from rca_pipeline.study.arms import Arm
 from rca_pipeline.workflows.attempting import load_workflow
 from rca_pipeline.workflows.rca_agent import workflow as rca_agent
-from rca_pipeline.workflows.rca_agent.workflow import Limits
+from rca_pipeline.workflows.rca_agent.executor import Limits
 from rca_pipeline.workflows.sampling import draw_metrics
 from rca_pipeline.workflows.window import window_tables
 from tests.support.needs import program

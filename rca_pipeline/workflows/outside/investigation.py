@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from rca_pipeline.core import domain
 from rca_pipeline.workflows.conversation import NoAlertsError
 from rca_pipeline.workflows.prompting import alert_line, alerts_text, by_time, examples_text, render
-from rca_pipeline.workflows.rca_agent.workflow import Executor, Limits, open_executor
+from rca_pipeline.workflows.rca_agent.executor import Executor, Limits, open_executor
 from rca_pipeline.workflows.tool_loop import Tool, ToolError, capped, graph_tools, run_call
 from rca_pipeline.workflows.window import window_tables
 
