@@ -12,6 +12,7 @@ import sys
 import time
 from datetime import timedelta
 from pathlib import Path
+from statistics import median
 
 import yaml
 
@@ -48,9 +49,11 @@ def agreement(nezha: Path, folder: Path) -> None:
 
 
 def speed(nezha: Path, earlier: Path) -> None:
-    """The last incident of each day has the most data before it."""
+    """The last incident of each day has the most data before it. Each time is a median of three."""
     for start in {episode.start.date(): episode.start for episode in episodes(nezha)}.values():
-        now, then = (_seconds(tree, nezha, str(start)) for tree in (Path.cwd(), earlier))
+        trees = (Path.cwd(), earlier)
+        runs = [[_seconds(tree, nezha, str(start)) for tree in trees] for _ in range(3)]
+        now, then = map(median, zip(*runs, strict=True))
         print(f"{start}: {now:.1f} s, {now / then:.2f} of the earlier checkout's time")
 
 
