@@ -190,3 +190,9 @@ def test_an_address_may_front_any_service_that_its_caller_calls(address):
 
 def test_a_slow_link_may_end_at_a_host():
     assert run(case_of(call("cart", "rack-0", "slow_network")), TRIAGE).status == "ok"
+
+
+def test_a_lock_also_holds_connections_and_fails_requests():
+    names = ("lock_waits", "active_connections", "active_threads", "errors")
+    case = case_of(*(metric("cart-0", name, size=50, factor=10) for name in names), faults=())
+    assert best(case).fault_type == "lock contention"

@@ -58,7 +58,7 @@ mechanisms:
   network_delay: [network delay, [SLOW_NETWORK, SLOW], []]
   packet_loss: [packet loss, [LOST_PACKETS], [SLOW_NETWORK, SLOW, ERRORS, TRAFFIC]]
   restart: [process termination, [DOWN, MEMORY_FREED], [IDLE, ERRORS]]
-  lock: [lock contention, [LOCK], [SLOW, CONNECTIONS]]
+  lock: [lock contention, [LOCK], [SLOW, CONNECTIONS, THREADS, ERRORS]]
   backlog: [backlog, [BACKLOG], [IDLE, MEMORY]]
   missing_file: [missing file, [MISSING_FILE], []]
   denied: [denied access, [DENIED], [ERRORS]]
