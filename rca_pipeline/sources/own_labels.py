@@ -10,7 +10,7 @@ from filelock import FileLock
 from rca_pipeline.core.files import write_atomically
 from rca_pipeline.core.truth import Truth
 from rca_pipeline.sources.source import Episode
-from rca_pipeline.study.reading import Spec, read_yaml
+from rca_pipeline.study.reading import Spec, read_yaml, spelt_like
 from rca_pipeline.study.study import Study
 
 
@@ -32,8 +32,11 @@ def label_file(study: Study) -> Path:
 def read_labels(study: Study) -> dict[tuple[str, str], Label]:
     """By dataset and incident."""
     file = label_file(study)
-    labels = read_yaml(file, LabelFile).labels if file.exists() else ()
-    return {(label.dataset, label.incident): label for label in labels}
+    labels = {}
+    for label in read_yaml(file, LabelFile).labels if file.exists() else ():
+        name, *_ = spelt_like(label.dataset, list(study.datasets)) or [label.dataset]
+        labels[name, label.incident] = label.model_copy(update={"dataset": name})
+    return labels
 
 
 def record_label(study: Study, label: Label) -> None:

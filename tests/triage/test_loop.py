@@ -9,6 +9,7 @@ import rca_pipeline
 from rca_pipeline.core.messages import RunError, UserError
 from rca_pipeline.diagnosis import presenting
 from rca_pipeline.diagnosis.labelling import label
+from rca_pipeline.sources.own_labels import read_labels
 from tests.support.cli import rca
 from tests.support.shop_files import at, list_incidents, write_shop
 from tests.support.webhook import webhook
@@ -86,3 +87,10 @@ def test_a_label_is_checked_and_can_be_corrected_before_any_run(tmp_path, write_
     assert "Did you mean 'pay'" in label(study, "i40", "pya", None, None)[1]
     assert not label(study, "i40", "None", None, None)[1]
     assert rca_pipeline.run(study.file).sql("SELECT location FROM truths").rows() == [("none",)]
+
+
+def test_a_label_typed_into_its_file_finds_its_dataset_in_any_case(tmp_path):
+    (file := tmp_path / "study.yaml").write_text("datasets: {shop: {format: exports, path: .}}")
+    typed = "labels: [{dataset: SHOP, incident: '1', location: pay}]"
+    (tmp_path / "study.labels.yaml").write_text(typed)
+    assert read_labels(rca_pipeline.results(file).study)["shop", "1"].location == "pay"
