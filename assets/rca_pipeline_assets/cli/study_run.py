@@ -68,7 +68,8 @@ def run_study(
     _print_counts(study, names)
     if dry_run:
         plan = Plan(study)
-        print_estimate(study, [cell for cell in grid if not plan.due(Cell(cell.dataset))], limit)
+        if (ready := [cell for cell in grid if not plan.due(Cell(cell.dataset))]) or not problems:
+            print_estimate(study, ready, limit)
     elif grid:
         _print_scores(study, names)
         if problems or budget or cells != all_cells(study):
@@ -110,8 +111,8 @@ def warn_of_stale_scores(study: Study) -> None:
 
 
 def exit_on(problems: Sequence[Problem]) -> None:
-    for problem in problems:
-        console.print(f"Error: {printable(masked(str(problem)))}")
+    for problem in dict.fromkeys(map(str, problems)):
+        console.print(f"Error: {printable(masked(problem))}")
     if problems:
         raise typer.Exit(2 if all(isinstance(problem, UserError) for problem in problems) else 1)
 
