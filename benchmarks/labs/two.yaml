@@ -1,5 +1,5 @@
 # Held out: nothing is developed on this stack, and its first recording is the test.
-# Record it with --fault 90 --between 210, so that five minutes hold one fault.
+# That was made with --fault 75 --between 165. With 90 and 210, five minutes hold only one fault.
 debian: >-
   prometheus haproxy apache2 libapache2-mod-php php-mysql php-memcached php-amqp mariadb-server
   memcached rabbitmq-server amqp-tools prometheus-apache-exporter prometheus-mysqld-exporter

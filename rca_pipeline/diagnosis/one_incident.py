@@ -195,7 +195,8 @@ def _with_context(diagnosis: Diagnosis, source: Source, stored: Snapshot) -> Dia
         warnings.append(f"The model gave no explanation. {reason}")
     unfetched = left_out(source.spec.path, episode.start, diagnosis.case.incident.end)
     # A file that could not be read may be no telemetry at all, so it voids only an all-clear.
-    is_partial = bool(unfetched or (source.unread() and not diagnosis.causes))
+    has_unread = any(not file.is_file() or file.stat().st_size for file in source.unread())
+    is_partial = bool(unfetched or (has_unread and not diagnosis.causes))
     return replace(
         diagnosis,
         warnings=(*unfetched, *warnings),

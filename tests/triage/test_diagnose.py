@@ -132,3 +132,10 @@ def test_it_imports_neither_dagster_nor_great_expectations(simulated):
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"Path:" in done.stdout
+
+
+def test_an_empty_log_leaves_nothing_unread(tmp_path):
+    write_shop(tmp_path)
+    (tmp_path / "telemetry" / "cache.log").touch()
+    found = diagnose(tmp_path / "telemetry", at(20))
+    assert (found.causes, found.is_partial) == ((), False)
