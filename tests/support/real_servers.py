@@ -191,4 +191,6 @@ def jaeger(folder, traces):
             return ask(f"{url}/api/traces", **everything).json()["data"]
 
         until(lambda: sum(len(trace["spans"]) for trace in held()) == len(spans))
+        # `/api/v3` is a gateway to a gRPC port, and waits a while if its first try came too early.
+        until(lambda: "services" in httpx.get(f"{url}/api/v3/services", trust_env=False).json())
         yield url
