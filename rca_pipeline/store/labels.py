@@ -1,4 +1,4 @@
-"""The labels as rows, and back: apart from `records`, which workflows' inputs come from."""
+"""The labels as rows, and back: apart from `snapshot`, which workflows' inputs come from."""
 
 from collections import defaultdict
 from dataclasses import asdict
